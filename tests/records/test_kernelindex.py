@@ -10,6 +10,7 @@ import yaml
 
 import kbench as api
 from kbench.records.digests import manifest_digest
+from kbench.records.upgrade import format_1_digest
 from kbench.records.workload import describe_work
 from kbench.spec.load import load_cases
 from kbench.spec.model import Selection
@@ -93,17 +94,28 @@ def test_the_original_bench_json_has_the_workloads_of_the_shipped_file():
     assert theirs == {name: ours[name] for name in theirs}
 
 
-def test_workload_digests_never_change():
-    """A new value here would start every user's history again."""
-    found = workloads("skip_layernorm") | workloads("tile_reverse")
-    assert (
-        found["skip-layernorm-f32-256x128"]
-        == "sha256:4949108dd3bf232116d1a8fff7b336fe0da6bec2dd7119988bbd839897046ebb"
-    )
-    assert (
-        found["loom-64"]
-        == "sha256:1593b0425bae4fed40317138b93bdc125997f112952279f15e53f58a36a86ae6"
-    )
+@pytest.mark.parametrize(
+    ("op", "name", "in_format_1", "today"),
+    [
+        (
+            "skip_layernorm",
+            "skip-layernorm-f32-256x128",
+            "4949108dd3bf232116d1a8fff7b336fe0da6bec2dd7119988bbd839897046ebb",
+            "8f8c14788ee80dfda63be3bfa9bce6d21f77c38f82a60fa719ee1b9853d0182f",
+        ),
+        (
+            "tile_reverse",
+            "loom-64",
+            "1593b0425bae4fed40317138b93bdc125997f112952279f15e53f58a36a86ae6",
+            "ba383a18252fc82878c7a45d6873d5425873ee94d9a4ad572e3021ec30b68ee5",
+        ),
+    ],
+)
+def test_workload_digests_never_change(op, name, in_format_1, today):
+    """A new value here would start every user's history again, unless readers upgrade the old."""
+    (work,) = map(describe_work, load_cases([op], Selection(cases=(name,))))
+    assert work.workload.digest == f"sha256:{today}"
+    assert format_1_digest(work) == f"sha256:{in_format_1}"
 
 
 @pytest.mark.parametrize("suffix", ["yaml", "json"])

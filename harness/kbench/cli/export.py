@@ -15,14 +15,24 @@ from kbench.errors import MachineError
     type=click.Path(path_type=Path, dir_okay=False),
     help="Write here, not to standard output. YAML, or JSON if the name ends in .json.",
 )
-def command(folders: tuple[str, ...], out: Path | None) -> None:
+@click.option(
+    "--license",
+    "licence",
+    metavar="SPDX",
+    help="The licence of every kernel in these runs, such as MIT. It is never guessed.",
+)
+def command(folders: tuple[str, ...], out: Path | None, licence: str | None) -> None:
     """Write stored runs as one kernelindex submission bundle."""
     from kbench.records.bundle import bundle_text, make_bundle
+    from kbench.records.deployment import checked_licence
     from kbench.records.files import write_output
     from kbench.records.reader import load_each
     from kbench.report.text import count, visible
 
-    bundle = make_bundle(load_each(folders))
+    licence = None if licence is None else checked_licence(licence)
+    bundle = make_bundle(load_each(folders), licence)
+    for shortfall in bundle.shortfalls:
+        click.echo(f"warning: {shortfall}", err=True)
     for row in bundle.left_out:
         why = "it was imported without its workload and implementation"
         click.echo(f"warning: left out {visible(row.case)}: {why}", err=True)

@@ -1,5 +1,6 @@
 """Stored runs as one kernelindex submission bundle, in which every digest resolves."""
 
+import functools
 import json
 import re
 from collections.abc import Sequence
@@ -8,13 +9,15 @@ from typing import Any
 
 import yaml
 
+from kbench.records.deployment import deployable
 from kbench.records.digests import API_VERSION, Json, hex_of, manifest_digest
-from kbench.records.index import read_json
-from kbench.records.naming import clip, known, slug
-from kbench.records.reader import object_path, record
+from kbench.records.naming import clip, distinct_slug, known, slug
+from kbench.records.objects import object_path
+from kbench.records.reader import record
 from kbench.records.rows import Row, Run
+from kbench.records.upgrade import with_operation
 from kbench.records.validation.findings import Findings
-from kbench.records.validation.manifests import links
+from kbench.records.validation.policies import shortfalls
 from kbench.records.validation.stored import check_stored
 
 _HOSTS = {"github.com": "github", "gitlab.com": "gitlab", "huggingface.co": "huggingface"}
@@ -26,36 +29,45 @@ _PLAIN = re.compile(r"[A-Za-z][\w./: -]+", re.ASCII)
 class Bundle:
     document: Json
     left_out: tuple[Row, ...]  # imported records that came without workload and implementation
+    shortfalls: tuple[str, ...]  # why the index would rate some of it lower
 
 
-def make_bundle(runs: Sequence[Run]) -> Bundle:
+def make_bundle(runs: Sequence[Run], licence: str | None = None) -> Bundle:
     """Raises InputError if a run is damaged: a bundle is for publishing."""
     findings = Findings()
     for run in runs:
         if run.path:
             check_stored(run.path, findings)
     findings.raise_any()
-    contents, left_out = _Contents(), []
+    contents, left_out = _Contents(licence), []
     for run in runs:
         for row in run.results:
-            if (found := record(row)) and not contents.add(run, found):
+            if (found := record(row)) and not contents.add(run, row, found):
                 left_out.append(row)
-    return Bundle(contents.document(), tuple(left_out))
+    return Bundle(contents.document(), tuple(left_out), tuple(shortfalls(contents.rated())))
 
 
 class _Contents:
-    def __init__(self) -> None:
+    def __init__(self, licence: str | None) -> None:
+        self._licence = licence
+        self._read = functools.cache(with_operation)
         self._manifests: dict[str, Json] = {}  # by digest, as are the next two
         self._project_of: dict[str, str] = {}
         self._records: dict[str, Json] = {}
         self._projects: dict[str, Json] = {}  # by name
         self._names: set[str] = set()
 
-    def add(self, run: Run, found: Json) -> bool:
-        if not self._gather(run, found["run"]):
+    def add(self, run: Run, row: Row, found: Json) -> bool:
+        spec = found["run"]["spec"]
+        stored = spec["workloadDigest"], spec["implementationDigest"]
+        if not (run.path and all(object_path(run.path, digest) for digest in stored)):
             return False
-        code = found["run"]["spec"]["implementationDigest"]
-        self._project_of[code] = self._project(run, self._manifests[code])
+        (workload, operation), (implementation, _) = (self._read(run.path, d) for d in stored)
+        self._keep(operation)
+        spec["workloadDigest"] = self._keep(workload)
+        code = self._keep(deployable(implementation, row, self._licence))
+        spec["implementationDigest"] = code
+        self._project_of[code] = self._project(run, implementation)
         if (digest := manifest_digest(found["run"])) not in self._records:
             metadata = found["run"]["metadata"]
             if metadata["name"] in self._names:  # the same row, from another night
@@ -63,6 +75,9 @@ class _Contents:
             self._names.add(metadata["name"])
             self._records[digest] = found
         return True
+
+    def rated(self) -> list[Json]:
+        return [*self._manifests.values(), *(found["run"] for found in self._records.values())]
 
     def document(self) -> Json:
         def of_kind(kind: str) -> list[Json]:
@@ -79,14 +94,9 @@ class _Contents:
             "runs": list(self._records.values()),
         }
 
-    def _gather(self, run: Run, manifest: Json) -> bool:
-        for _, digest in links(manifest):
-            if digest not in self._manifests:
-                if not (run.path and (path := object_path(run.path, digest))):
-                    return False
-                self._manifests[digest] = read_json(path)
-                self._gather(run, self._manifests[digest])
-        return True
+    def _keep(self, manifest: Json) -> str:
+        self._manifests.setdefault(digest := manifest_digest(manifest), manifest)
+        return digest
 
     def _project(self, run: Run, implementation: Json) -> str:
         repository = implementation["spec"]["projectRevision"].get("repository")
@@ -103,7 +113,7 @@ class _Contents:
         }
         name = slug(title, limit=87)
         if name in self._projects and self._projects[name]["spec"] != spec:
-            name += f"-{hex_of(manifest_digest(project))[:12]}"
+            name = distinct_slug(title, manifest_digest(project))
         self._projects[name] = {**project, "metadata": {"name": name, "title": title}}
         return name
 

@@ -11,7 +11,7 @@ from kbench.bundled import cases_folder
 from kbench.outcome import SourceFile
 from kbench.records.digests import Object, canonical, digest_of
 from kbench.records.naming import clip, known, labels, manifest, token
-from kbench.records.revision import Revision, is_bundled
+from kbench.records.revision import Revision, is_bundled, is_ignored
 from kbench.spec.model import Case, Implementation
 
 _INTERFACES = {"cupy": "cupy", "opencl": "pyopencl"}
@@ -38,7 +38,7 @@ def describe_code(
     files = {_portable(source.path, entry, revision.root): source.digest for source in sources}
     tree = Object.of_value({"files": files, "tunables": tunables})
     path = _portable(entry, entry, revision.root)
-    ours = entry.is_relative_to(revision.root)
+    ours = entry.is_relative_to(revision.root) and not is_ignored(entry)
     spec = {
         "projectRevision": known(
             repository=revision.remote if ours else None, treeDigest=tree.digest
@@ -62,7 +62,8 @@ def describe_code(
         spec["source"] = known(
             contentDigest=sources[0].digest, fileName=clip(path), sizeBytes=sources[0].size or None
         )
-    notes = {"commit": revision.commit if ours and not revision.dirty else None}
+    committed = ours and not revision.dirty and not any(is_ignored(s.path) for s in sources)
+    notes = {"commit": revision.commit if committed else None}
     notes["tunables"] = canonical(tunables) if tunables else None
     title = f"{case.op} {implementation.name}"
     document = manifest("ImplementationRevision", title, spec, labels=labels(notes))

@@ -17,7 +17,7 @@ from kbench.records.codec import decode, encode
 from kbench.records.digests import Json
 from kbench.records.rows import Row, Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # upgrade.py says how 1 differs
 INDEX = "run.json"
 JOURNAL = "journal"
 
@@ -32,6 +32,7 @@ class Index:
     positions: tuple[int, ...]  # of each row among all that were planned
     plan_digest: str | None
     journalled: int  # the last number that the journal has used
+    version: int
 
 
 def row_text(row: Row, position: int) -> str:
@@ -39,13 +40,19 @@ def row_text(row: Row, position: int) -> str:
     return json.dumps({**entry, "position": position})
 
 
-def index_bytes(run: Run, rows: Iterable[str], plan_digest: str | None, journalled: int) -> bytes:
+def index_bytes(
+    run: Run,
+    rows: Iterable[str],
+    plan_digest: str | None,
+    journalled: int,
+    version: int = FORMAT_VERSION,
+) -> bytes:
     """`rows` are from `row_text`, and get a line each."""
     header = encode(replace(run, results=(), path=None))
     del header["results"], header["parts"]
     if device := header["environment"]["device"]:
         device.pop("uuid", None)  # names one machine, and stored runs get published
-    header = {"formatVersion": FORMAT_VERSION, "kbench": __version__, **header}
+    header = {"formatVersion": version, "kbench": __version__, **header}
     header |= {"plan_digest": plan_digest} if plan_digest else {}
     opening = json.dumps({**header, "journalled": journalled}, indent=2).removesuffix("\n}")
     lines = ",".join(f"\n    {row}" for row in rows)
@@ -88,10 +95,11 @@ def _read_journal(folder: Path) -> dict[int, Any]:
 def _check_version(path: Path, document: Any) -> None:
     if not isinstance(document, dict) or "formatVersion" not in document:
         raise InputError(f"{path} is not from kbench: it has no formatVersion")
-    if (version := document["formatVersion"]) != FORMAT_VERSION or isinstance(version, bool):
+    version = document["formatVersion"]
+    if version not in range(1, FORMAT_VERSION + 1) or isinstance(version, bool):
         raise InputError(
             f"{path} has formatVersion {version!r}, and kbench {__version__} reads only "
-            f"{FORMAT_VERSION}. Upgrade kbench to read it."
+            f"1 to {FORMAT_VERSION}. Upgrade kbench to read it."
         )
 
 
@@ -115,7 +123,8 @@ def _decode(folder: Path, document: Json, journal: dict[int, Any]) -> Index:
     positions = tuple(sorted(rows))
     run = replace(run, results=tuple(rows[position] for position in positions))
     plan = document.get("plan_digest")
-    return Index(run, positions, str(plan) if plan else None, max([folded, *journal]))
+    journalled = max([folded, *journal])
+    return Index(run, positions, str(plan) if plan else None, journalled, document["formatVersion"])
 
 
 def _checked(row: Row) -> Row:

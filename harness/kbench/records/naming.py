@@ -9,6 +9,8 @@ from typing import Any
 
 from kbench.records.digests import API_VERSION, Json, hex_of, manifest_digest
 
+SLUG_LIMIT = 100  # KernelIndex cuts a name here, and two operations may not share what is left
+_HASH_DIGITS = 12
 _TOKEN = re.compile(r"[a-z][a-z0-9_]*")
 
 
@@ -38,7 +40,8 @@ def record_name(op: str, case: str, implementation: str) -> str:
 
 def clip(text: str, limit: int = 200) -> str:
     """At most `limit` UTF-16 units. What is cut off leaves a hash, so long texts stay distinct."""
-    text = text.encode(errors="backslashreplace").decode()
+    # KernelIndex's database can store neither a lone surrogate nor a NUL.
+    text = text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
     units = text.encode("utf-16-le")
     if len(units) <= 2 * limit:
         return text
@@ -57,10 +60,21 @@ def known(**fields: Any) -> Json:
 def manifest(kind: str, title: str, spec: Json, **metadata: Any) -> Json:
     """Named after its title and its digest, so that names never collide."""
     document: Json = {"apiVersion": API_VERSION, "kind": kind, "metadata": {}, "spec": spec}
-    name = f"{slug(title)}-{hex_of(manifest_digest(document))[:12]}"
+    name = distinct_slug(title, manifest_digest(document))
     document["metadata"] = known(**{"name": name, "title": clip(title), **metadata})
     return document
 
 
+def with_spec(document: Json, **fields: Any) -> Json:
+    """One of `manifest`'s, with these fields of its spec replaced and a name to match."""
+    metadata = {key: value for key, value in document["metadata"].items() if key != "name"}
+    title = metadata.pop("title", "")
+    return manifest(document["kind"], title, document["spec"] | fields, **metadata)
+
+
+def distinct_slug(title: str, digest: str) -> str:
+    return f"{slug(title, limit=SLUG_LIMIT - _HASH_DIGITS - 1)}-{hex_of(digest)[:_HASH_DIGITS]}"
+
+
 def _short_hash(*parts: str) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:_HASH_DIGITS]

@@ -6,9 +6,10 @@ from typing import Any
 
 from kbench.records.codec import encode
 from kbench.records.conditions import environment_manifest
-from kbench.records.digests import Json, Object, canonical
+from kbench.records.digests import Json, Object, canonical, hex_of
 from kbench.records.implementation import read_source
 from kbench.records.rows import Run
+from kbench.records.upgrade import format_1_digest
 from kbench.records.workload import describe_work
 from kbench.spec.model import Case, Implementation
 
@@ -34,11 +35,21 @@ def describe_plan(cases: Sequence[Case], entries: Mapping[Path, Object | None], 
 
     return {
         f"{case.op}: {case.name}": {
-            "workload": describe_work(case).workload.digest.removeprefix("sha256:"),
+            "workload": hex_of(describe_work(case).workload.digest),
             "metrics": canonical([case.bytes_per_call, case.flops_per_call]),
             "implementations": {i.name: code(i) for i in case.implementations},
         }
         for case in cases
+    }
+
+
+def upgraded_plan(plan: _Plan, cases: Sequence[Case]) -> _Plan:
+    """A plan of format 1, with today's digest for each workload that one of `cases` still has."""
+    works = map(describe_work, cases)
+    today = {hex_of(format_1_digest(work)): hex_of(work.workload.digest) for work in works}
+    return {
+        name: {**entry, "workload": today.get(entry["workload"], entry["workload"])}
+        for name, entry in plan.items()
     }
 
 

@@ -8,9 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from kbench.errors import InputError
-from kbench.records.digests import DIGEST, Json, digest_of, hex_of
+from kbench.records.digests import Json
 from kbench.records.index import INDEX, read_index, read_json
+from kbench.records.objects import read_object
 from kbench.records.rows import Row, Run
+from kbench.records.upgrade import upgraded_run
 
 PathLike = str | os.PathLike[str]
 
@@ -37,7 +39,8 @@ def load_each(paths: Iterable[PathLike]) -> list[Run]:
             folders.setdefault(folder.resolve(), folder)
     if not folders:
         raise InputError("no stored run was named")
-    return [read_index(folder).run for folder in folders.values()]
+    indexes = map(read_index, folders.values())
+    return [upgraded_run(index.run) if index.version == 1 else index.run for index in indexes]
 
 
 def combine(runs: Iterable[Run]) -> Run:
@@ -80,26 +83,6 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 def _natural(path: Path) -> list[str]:
     """Puts shard-2 before shard-10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
-
-
-def object_path(folder: Path, digest: str) -> Path | None:
-    if not DIGEST.fullmatch(digest):
-        return None
-    usual = folder / "objects" / f"{hex_of(digest)}.json"
-    return usual if usual.is_file() else next(usual.parent.glob(f"{hex_of(digest)}.*"), None)
-
-
-def read_object(folder: Path, digest: str) -> bytes:
-    """An object other than a manifest, checked against its digest."""
-    if (path := object_path(folder, digest)) is None:
-        raise InputError(f"{folder} is damaged: the object {digest} is missing")
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if digest_of(data) != digest:
-        raise InputError(f"{path} is damaged: its contents do not match its digest")
-    return data
 
 
 def samples_ns(row: Row) -> tuple[float, ...]:

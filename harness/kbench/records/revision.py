@@ -1,5 +1,6 @@
 """Which commit a run measured."""
 
+import functools
 import os
 import re
 import subprocess
@@ -40,6 +41,12 @@ def revision_of(root: Path) -> Revision:
     commit = _git(root, "rev-parse", "--verify", "--quiet", "HEAD")
     remote = _git(root, "config", "--get", "remote.origin.url")
     return Revision(root, commit, _is_dirty(root), https_remote(remote) if remote else None)
+
+
+@functools.cache
+def is_ignored(path: Path) -> bool:
+    """No commit holds such a file, though the tree around it counts as clean."""
+    return _git(path.parent, "check-ignore", "--quiet", "--", path.name) is not None
 
 
 def is_bundled(path: Path) -> bool:

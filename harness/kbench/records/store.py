@@ -17,10 +17,18 @@ from kbench.records.conditions import environment_manifest, protocol_manifest
 from kbench.records.digests import Object, manifest_digest
 from kbench.records.folder import RunFolder, check_writable, fresh_folder, holds_run
 from kbench.records.implementation import describe_code, read_source
-from kbench.records.index import INDEX, JOURNAL, Index, index_bytes, read_index, row_text
+from kbench.records.index import (
+    FORMAT_VERSION,
+    INDEX,
+    JOURNAL,
+    Index,
+    index_bytes,
+    read_index,
+    row_text,
+)
 from kbench.records.naming import record_name
-from kbench.records.plan import changes, describe_plan, stored_path
-from kbench.records.reader import read_object
+from kbench.records.objects import read_object
+from kbench.records.plan import changes, describe_plan, stored_path, upgraded_plan
 from kbench.records.record import gather_evidence, run_manifest
 from kbench.records.revision import Revision, find_revision
 from kbench.records.rows import Row, Run, Source
@@ -76,6 +84,7 @@ class RunWriter:
         self._plan = Object.of_value(describe_plan(cases, self._entries, self._revision.root))
         self._rows: dict[int, tuple[Row, str]] = {}
         self._journalled = 0
+        self._version = FORMAT_VERSION
         self._next_fold = 0.0
         self._closed = False
 
@@ -119,7 +128,7 @@ class RunWriter:
         writer = cls(command, environment, method, cases, ceilings, shard, revision)
         writer._folder = RunFolder(path)
         try:
-            writer._adopt(read_index(path))
+            writer._adopt(read_index(path), cases)
         except BaseException:
             writer._folder.release()
             raise
@@ -182,13 +191,14 @@ class RunWriter:
             self._folder.release()
             raise
 
-    def _adopt(self, index: Index) -> None:
+    def _adopt(self, index: Index, cases: Sequence[Case]) -> None:
         stored = index.run
         if index.plan_digest is None:
             raise InputError(f"{self.path} was imported, so there is nothing to resume")
         same = index.plan_digest == self._plan.digest
         old = self._plan.data if same else read_object(self.path, index.plan_digest)
-        plans = json.loads(old), json.loads(self._plan.data)
+        before = upgraded_plan(json.loads(old), cases) if index.version == 1 else json.loads(old)
+        plans = before, json.loads(self._plan.data)
         if found := changes(stored, self._run, *plans, self._revision.root):
             if len(found) > _CHANGES_SHOWN:
                 found[_CHANGES_SHOWN:] = [f"and {len(found) - _CHANGES_SHOWN} more"]
@@ -200,14 +210,15 @@ class RunWriter:
         # Rows still to come may load files that the first commit did not have.
         moved = not stored.complete and (self._run.dirty or self._run.commit != stored.commit)
         self._run = replace(stored, results=(), dirty=stored.dirty or moved)
-        self._journalled = index.journalled
+        # The rows that it has stay in their format, so readers must go on upgrading them.
+        self._journalled, self._version = index.journalled, index.version
         self._folder.sweep(keep={row.record for row in stored.results})
         self._folder.put([self._plan])
         self._fold()
 
     def _index_bytes(self) -> bytes:
         texts = (self._rows[position][1] for position in sorted(self._rows))
-        return index_bytes(self._run, texts, self._plan.digest, self._journalled)
+        return index_bytes(self._run, texts, self._plan.digest, self._journalled, self._version)
 
     def _fold(self) -> None:
         start = time.monotonic()

@@ -79,10 +79,8 @@ def _operation(case: Case, attachments: list[Object]) -> Json:
     nothing = [{"name": "kbench_none", "scalar": {"dtype": "bool"}}]  # neither list may be empty
     spec = {
         "family": slug(case.op),
-        "axes": {
-            **{axis: {"role": "variable", "type": "integer"} for axis in _axes(case)},
-            **{axis: {"role": "derived", "type": "integer"} for axis in flat},
-        },
+        # An output's size is not derived: that takes an expression, and only the reference knows.
+        "axes": {axis: {"role": "variable", "type": "integer"} for axis in (*_axes(case), *flat)},
         "inputs": [*tensors.values(), *scalars] or nothing,
         "outputs": [*outputs, *(tensors[name] for name in sorted(case.mutates))] or nothing,
         "semantics": {

@@ -10,7 +10,7 @@ from kbench.spec.nodes import Scalar, resolve
 from kbench.spec.problems import Invalid, show
 from kbench.spec.tree import TOO_DEEP, TreeBuilder
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CORE = "tag:yaml.org,2002:"
 _TAGGED: dict[str, type] = {"int": int, "float": float, "bool": bool, "null": type(None)}
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -28,6 +28,17 @@ def strict_json(text: str) -> str:
             text = extra.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
         _check_json(text)
     return text
+
+
+def json_comment_line(text: str) -> int | None:
+    """The line of the first comment, in text that is JSON but for comments."""
+    try:
+        if strict_json(text) == text:
+            return None
+    except json.JSONDecodeError:
+        return None
+    starts = (match.start() for match in _JSON_COMMENT.finditer(text) if not match[1])
+    return next((text.count("\n", 0, start) + 1 for start in starts), None)
 
 
 def _check_json(text: str) -> None:
@@ -57,7 +68,7 @@ def feed_json(text: str, builder: TreeBuilder) -> None:
 
 def feed_yaml(text: str, builder: TreeBuilder) -> None:
     try:
-        for event in yaml.parse(text, Loader=_LOADER):
+        for event in yaml.parse(text, Loader=LOADER):
             _feed_event(event, builder)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, builder) from None

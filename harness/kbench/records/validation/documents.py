@@ -7,14 +7,26 @@ from typing import Any
 from kbench.records.digests import Json, digest_of, manifest_digest
 from kbench.records.validation.fields import Closed, Slug
 from kbench.records.validation.findings import Findings
-from kbench.records.validation.manifests import artifacts, check_manifest, conform, links
+from kbench.records.validation.manifests import (
+    WORKLOAD_KINDS,
+    artifacts,
+    check_manifest,
+    conform,
+    links,
+)
+from kbench.records.validation.policies import index_slug, shortfalls, unpublishable
+from kbench.records.validation.syntax import LARGEST_MANIFEST_BYTES, unreadable
 
 _RECORD = {
     "run": "BenchmarkRun",
     "protocol": "BenchmarkProtocol",
     "environment": "ExecutionEnvironment",
 }
-_LISTS = {"projects": "SoftwareProject", "operations": "OperationSpec", "workloads": "WorkloadCase"}
+_LISTS = {
+    "projects": ("SoftwareProject",),
+    "operations": ("OperationSpec",),
+    "workloads": WORKLOAD_KINDS,
+}
 
 
 class _Record(Closed):
@@ -38,16 +50,21 @@ class _Bundle(Closed, total=False):
 
 def check_document(data: Any, path: Path, findings: Findings) -> str:
     """Returns what it is, in words."""
-    keys = data.keys() if isinstance(data, dict) else set()
+    keys, raw = data.keys() if isinstance(data, dict) else set(), path.read_bytes()
+    for problem in unreadable(raw):
+        findings.problem(path, problem)
     if keys & _Bundle.__optional_keys__:
-        what = "bundle"
-        _check_bundle(data, str(path), findings)
+        what, manifests = "bundle", _check_bundle(data, str(path), findings)
     elif keys & _RECORD.keys():
-        what = "record"
-        check_record(data, str(path), findings)
+        record = _check_publishable(data, str(path), findings)
+        what, manifests = "record", [record["run"]] if record else []
     else:
         manifest = check_manifest(data, str(path), findings)
-        what = f"{manifest['kind']} manifest" if manifest else "manifest"
+        what, manifests = (f"{manifest['kind']} manifest", [manifest]) if manifest else ("", [])
+        if len(raw) > LARGEST_MANIFEST_BYTES:
+            findings.problem(path, f"a lone manifest may have {LARGEST_MANIFEST_BYTES:,} bytes")
+    for shortfall in shortfalls(manifests):
+        findings.warning(path, shortfall)
     _check_nearby_artifacts(data, path, findings)
     return what
 
@@ -82,36 +99,61 @@ def _is_ordered(latency: Json) -> bool:
     return low <= high and all(inside)
 
 
-def _check_bundle(data: Json, place: str, findings: Findings) -> None:
+def _check_publishable(data: Any, place: str, findings: Findings) -> Json | None:
+    record = check_record(data, place, findings)
+    for part, problem in unpublishable(record) if record else ():
+        findings.problem(f"{place}: {part}", problem)
+    return record
+
+
+def _check_bundle(data: Json, place: str, findings: Findings) -> list[Json]:
+    """Returns its manifests, or none if one is invalid."""
     if conform(_Bundle, data, place, findings) is None:
-        return
+        return []
+    if not any(data.values()):
+        findings.problem(place, "the bundle holds no manifest")
     before = len(findings.problems)
     entries = [
-        (f"{place}: {key}.{number}", entry, kind)
-        for key, kind in _LISTS.items()
+        (f"{place}: {key}.{number}", entry, kinds)
+        for key, kinds in _LISTS.items()
         for number, entry in enumerate(data.get(key, []))
     ]
     entries += [
-        (f"{place}: implementations.{number}", entry["manifest"], "ImplementationRevision")
+        (f"{place}: implementations.{number}", entry["manifest"], ("ImplementationRevision",))
         for number, entry in enumerate(data.get("implementations", []))
     ]
     held = {
-        at: m for at, entry, kind in entries if (m := check_manifest(entry, at, findings, kind))
+        at: m for at, entry, kinds in entries if (m := check_manifest(entry, at, findings, *kinds))
     }
     runs = {f"{place}: runs.{number}": entry for number, entry in enumerate(data.get("runs", []))}
-    records = {at: r for at, entry in runs.items() if (r := check_record(entry, at, findings))}
+    records = {at: r for at, run in runs.items() if (r := _check_publishable(run, at, findings))}
     if len(findings.problems) > before:
-        return  # an invalid manifest has no digest, so all that names it would seem to dangle
+        return []  # an invalid manifest has no digest, so all that names it would seem to dangle
     _check_links(held, records, findings)
-    projects = {m["metadata"]["name"] for m in held.values() if m["kind"] == "SoftwareProject"}
+    _check_operation_names(held, findings)
+    projects = {index_slug(m) for m in held.values() if m["kind"] == "SoftwareProject"}
     for number, entry in enumerate(data.get("implementations", [])):
         if entry["projectSlug"] not in projects:
-            at = f"{place}: implementations.{number}.projectSlug"
-            findings.problem(at, f"the bundle has no project named {entry['projectSlug']}")
+            findings.problem(
+                f"{place}: implementations.{number}.projectSlug",
+                f"the bundle has no project filed as {entry['projectSlug']}; "
+                f"it has: {', '.join(sorted(projects)) or 'none'}",
+            )
+    return [*held.values(), *(record["run"] for record in records.values())]
+
+
+def _check_operation_names(held: dict[str, Json], findings: Findings) -> None:
+    digests: dict[str, str] = {}
+    for at, manifest in held.items():
+        if manifest["kind"] == "OperationSpec":
+            name, digest = index_slug(manifest), manifest_digest(manifest)
+            if digests.setdefault(name, digest) != digest:
+                findings.problem(at, f"a different operation is also filed as {name}; rename one")
 
 
 def _check_links(held: dict[str, Json], records: dict[str, Json], findings: Findings) -> None:
     present = {(manifest["kind"], manifest_digest(manifest)) for manifest in held.values()}
+    present |= {("WorkloadCase", digest) for kind, digest in present if kind in WORKLOAD_KINDS}
     foreign = {
         at for at, r in records.items() if r["protocol"]["spec"]["harness"]["name"] != "kbench"
     }

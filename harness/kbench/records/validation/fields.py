@@ -1,12 +1,11 @@
 """The kinds of value that kernelindex's manifests are made of, each with its normal form."""
 
+import contextlib
 import re
 from datetime import datetime
-from fractions import Fraction
 from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, with_config
+from pydantic import AfterValidator, AnyUrl, BeforeValidator, ConfigDict, Field, with_config
 
 from kbench.records.digests import DIGEST, SAFE_INTEGER
 
@@ -17,6 +16,7 @@ else:  # pydantic refuses the standard library's before Python 3.12
 
 _NS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
 _DURATION = re.compile(rf"([0-9]{{1,40}}(?:\.[0-9]{{1,40}})?)\s?({'|'.join(_NS)})")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?Z", re.ASCII)
 
 
@@ -46,17 +46,29 @@ def _nanoseconds(value: Any) -> Any:
         return _whole(value)
     if not (match := _DURATION.fullmatch(value)):
         raise ValueError("expected whole nanoseconds, or a duration such as '8.15 ms'")
-    exact = Fraction(match[1]) * _NS[match[2]]
-    if exact.denominator != 1:
-        raise ValueError("expected a whole number of nanoseconds")
-    return int(exact)
+    # In floating point, as the index does it, so it refuses some exact ones such as '1.005 us'.
+    time_ns = float(match[1]) * _NS[match[2]]
+    if not time_ns.is_integer():
+        raise ValueError(f"expected a whole number of nanoseconds, such as {round(time_ns)}")
+    return int(time_ns)
 
 
 def _https(text: str) -> str:
-    url = urlsplit(text)
-    if url.scheme != "https" or not url.hostname:
-        raise ValueError("expected an https address")
-    return text
+    with contextlib.suppress(ValueError):
+        if AnyUrl(text).scheme == "https":
+            return text
+    raise ValueError("expected an https address")
+
+
+def _text(limit: int) -> AfterValidator:
+    def check(text: str) -> str:
+        if _UNSTORABLE.search(text):
+            raise ValueError("expected text with no NUL and no lone surrogate")
+        if len(text.encode("utf-16-le")) > 2 * limit:  # JavaScript's length
+            raise ValueError(f"expected at most {limit} characters, an emoji counting as two")
+        return text
+
+    return AfterValidator(check)
 
 
 def _instant(text: str) -> str:
@@ -72,12 +84,12 @@ def _as_set(items: list[str]) -> list[str]:
 
 AsSet = AfterValidator(_as_set)
 
-Text50 = Annotated[str, Field(max_length=50)]
-Text100 = Annotated[str, Field(max_length=100)]
-Text200 = Annotated[str, Field(max_length=200)]
-Text500 = Annotated[str, Field(max_length=500)]
-Text1000 = Annotated[str, Field(max_length=1000)]
-Text2000 = Annotated[str, Field(max_length=2000)]
+Text50 = Annotated[str, _text(50)]
+Text100 = Annotated[str, _text(100)]
+Text200 = Annotated[str, _text(200)]
+Text500 = Annotated[str, _text(500)]
+Text1000 = Annotated[str, _text(1000)]
+Text2000 = Annotated[str, _text(2000)]
 
 Token = Annotated[str, _matching(r"[a-z][a-z0-9_]*", "a lower-case token, such as fp16")]
 Slug = Annotated[Text100, _matching(r"[a-z0-9][a-z0-9-]*", "lower-case letters, digits and -")]

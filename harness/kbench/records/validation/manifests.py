@@ -13,10 +13,12 @@ from kbench.records.validation.fields import Closed
 from kbench.records.validation.findings import Findings
 from kbench.spec.problems import show
 
+WORKLOAD_KINDS = ("WorkloadCase", "WorkloadSuite")
 _SPECS: dict[str, type] = {
     "SoftwareProject": work.Project,
     "OperationSpec": work.Operation,
     "WorkloadCase": work.Workload,
+    "WorkloadSuite": work.Suite,
     "ImplementationRevision": work.Implementation,
     "BenchmarkProtocol": measurement.Protocol,
     "ExecutionEnvironment": measurement.Environment,
@@ -49,12 +51,12 @@ class _Manifest(Closed):
     spec: Any
 
 
-def check_manifest(data: Any, place: str, findings: Findings, kind: str = "") -> Json | None:
-    """The manifest in normal form, or None if it has a problem. `kind` is the one it must be."""
+def check_manifest(data: Any, place: str, findings: Findings, *kinds: str) -> Json | None:
+    """The manifest in normal form, or None if it has a problem. It must be of one of `kinds`."""
     manifest = conform(_Manifest, data, place, findings)
     if manifest is None:
         return None
-    allowed = [kind] if kind else list(_SPECS)
+    allowed = kinds or tuple(_SPECS)
     if manifest["kind"] not in allowed:
         findings.problem(place, f"kind: expected {' or '.join(allowed)}, not {show(data['kind'])}")
         return None
@@ -98,7 +100,7 @@ def links(manifest: Json) -> Iterator[tuple[str, str]]:
     if manifest["kind"] == "BenchmarkRun":
         yield "WorkloadCase", spec["workloadDigest"]
         yield "ImplementationRevision", spec["implementationDigest"]
-    elif manifest["kind"] == "WorkloadCase":
+    elif manifest["kind"] in WORKLOAD_KINDS:
         yield "OperationSpec", spec["operationSpecDigest"]
     elif manifest["kind"] == "ImplementationRevision":
         yield "OperationSpec", spec["operation"]["specDigest"]

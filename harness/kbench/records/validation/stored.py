@@ -9,8 +9,10 @@ from typing import Any
 from kbench.errors import InputError
 from kbench.records.digests import DIGEST, Json, digest_of, manifest_digest
 from kbench.records.index import INDEX, read_index
+from kbench.records.objects import read_manifest
 from kbench.records.reader import record_path, samples_ns
 from kbench.records.rows import Row, Run
+from kbench.records.upgrade import upgraded_operation
 from kbench.records.validation.documents import check_record
 from kbench.records.validation.findings import Findings
 from kbench.records.validation.manifests import artifacts, check_manifest, links
@@ -19,7 +21,7 @@ from kbench.spec.document import read_data
 
 def check_stored(folder: Path, findings: Findings) -> Run:
     index = read_index(folder)
-    run, objects = index.run, _Objects(folder, findings)
+    run, objects = index.run, _Objects(folder, index.version, findings)
     for digest in (index.plan_digest, run.protocol_digest, run.environment_digest):
         objects.need(digest, INDEX)
     for row in run.results:
@@ -36,8 +38,8 @@ def check_stored(folder: Path, findings: Findings) -> Run:
 
 
 class _Objects:
-    def __init__(self, folder: Path, findings: Findings) -> None:
-        self._folder, self._findings = folder, findings
+    def __init__(self, folder: Path, version: int, findings: Findings) -> None:
+        self._folder, self._version, self._findings = folder, version, findings
         paths = sorted(folder.glob("objects/[!.]*"))
         self._documents = {f"sha256:{path.stem}": self._read(path) for path in paths}
         self._followed: set[str] = set()
@@ -65,8 +67,12 @@ class _Objects:
         if digest_of(data) == f"sha256:{path.stem}":
             return document if not _is_manifest(document) else None
         if _is_manifest(document):
+            digest = f"sha256:{path.stem}"
+            if self._version == 1 and document.get("kind") == "OperationSpec":
+                document = upgraded_operation(read_manifest(self._folder, digest))
+                digest = manifest_digest(document)
             manifest = check_manifest(document, str(path), self._findings)
-            if manifest is None or manifest_digest(manifest) == f"sha256:{path.stem}":
+            if manifest is None or manifest_digest(manifest) == digest:
                 return manifest
         self._findings.problem(path, "its contents do not match its digest: it was changed")
         return None

@@ -33,7 +33,7 @@ def sort_targets(names: Iterable[str]) -> Targets:
                 targets.cases.append(name)
         elif path.name == "run.json" and _mentions(path, '"formatVersion"'):
             targets.runs.append(path.parent)
-        elif _mentions(path, "apiVersion") and not _is_case_file(path):
+        elif _is_document(path):
             targets.documents.append(path)
         else:
             targets.cases.append(name)
@@ -58,6 +58,13 @@ def _mentions(path: Path, word: str) -> bool:
         return os.path.isfile(path) and word in read_text(path, LARGEST_BUNDLE_BYTES)  # noqa: PTH113
     except Invalid:
         return False
+
+
+def _is_document(path: Path) -> bool:
+    """A bundle with no manifest in it has no `apiVersion`."""
+    if _mentions(path, "apiVersion"):
+        return not _is_case_file(path)
+    return _mentions(path, "runs") and not _mentions(path, "cases")
 
 
 def _is_case_file(path: Path) -> bool:

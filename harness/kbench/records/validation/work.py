@@ -36,9 +36,13 @@ class _Axis(Closed, total=False):
     expression: f.Arithmetic
 
 
-def _constant_has_value(axis: _Axis) -> _Axis:
+def _fits_its_role(axis: _Axis) -> _Axis:
     if axis["role"] == "constant" and "value" not in axis:
         raise ValueError("a constant axis needs a value")
+    if axis["role"] == "derived" and "expression" not in axis:
+        raise ValueError(
+            "a derived axis needs an expression; if kbench wrote this, export the stored run again"
+        )
     return axis
 
 
@@ -82,7 +86,7 @@ class _Reference(Closed):
 
 class Operation(Closed):
     family: f.Slug
-    axes: dict[Token, Annotated[_Axis, AfterValidator(_constant_has_value)]]
+    axes: dict[Token, Annotated[_Axis, AfterValidator(_fits_its_role)]]
     inputs: _Arguments
     outputs: _Arguments
     semantics: _Semantics
@@ -127,6 +131,28 @@ class Workload(Closed):
     tensors: dict[Token, _Tensor]
     scalars: NotRequired[dict[Token, _Scalar]]
     correctness: _Tolerance
+
+
+class _SuiteCase(Closed):
+    externalId: f.Text200
+    axes: dict[Token, f.Integer]
+
+
+class _SuiteCheck(Closed):
+    comparator: Token
+    description: NotRequired[f.Text500]
+
+
+class _Aggregation(Closed):
+    metric: Token
+    statistic: Token
+
+
+class Suite(Closed):
+    operationSpecDigest: f.Digest
+    cases: Annotated[list[_SuiteCase], Field(min_length=1)]
+    correctness: _SuiteCheck
+    aggregation: _Aggregation
 
 
 class _ProjectRevision(Closed, total=False):
