@@ -27,6 +27,17 @@ install_amdsmi() {
     fi
 }
 
+# With some releases of AMD SMI, torch counts no GPU on a working card. Kbench asks the runtime, but
+# the tests, the benchmarks and the user's own scripts would be misled.
+check_device_count() {
+    local counted="import sys, torch
+sys.exit(torch.cuda.device_count() != torch._C._cuda_getDeviceCount())"
+    if ! "$python" -c "$counted" >/dev/null 2>&1 && "$python" -c "import amdsmi" 2>/dev/null; then
+        "$python" -m pip uninstall --quiet --yes amdsmi 2>/dev/null
+        echo "Removed AMD SMI, which made torch miscount the GPUs: throttling will go unnoticed"
+    fi
+}
+
 # nvidia-smi names the newest CUDA that the driver runs.
 cuda=$(nvidia-smi 2>/dev/null | sed -n 's/.*CUDA \(UMD \)\{0,1\}Version: *\([0-9]*\).*/\2/p' || true)
 if [ -n "$cuda" ] && [ "$cuda" -ge 13 ]; then
@@ -45,6 +56,7 @@ elif [ -e /dev/kfd ]; then
     install_torch rocm7.2
     install -e ".[$common,rocm]" # that torch brings its own Triton
     install_amdsmi
+    check_device_count
 else
     echo "No GPU: installing for the CPU"
     install torch==2.13.0 -e ".[$common,triton,compile]"

@@ -43,3 +43,13 @@ def published(relative):
     if not path.exists():
         pytest.skip(f"../shared/{relative} is absent")
     return path
+
+
+def backends(folder, **classes):
+    """The environment in which kbench finds these backends, each given as `module:Class`."""
+    (info := folder / "test_backends-0.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: test-backends\nVersion: 0\n")
+    points = "".join(f"{name} = {target}\n" for name, target in classes.items())
+    (info / "entry_points.txt").write_text(f"[kbench.backends]\n{points}")
+    path = [str(folder), str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {"PYTHONPATH": os.pathsep.join(path), "XDG_CACHE_HOME": str(folder / "cache")}

@@ -62,6 +62,9 @@ class CpuDevice(Device):
         host.return_freed_memory()
         return host.available_bytes()
 
+    def give_back_memory(self) -> None:
+        host.return_freed_memory()
+
     def rest(self) -> None:
         host.stop_openmp_threads()
 

@@ -1,18 +1,18 @@
 """NVIDIA GPUs: CUDA events, with telemetry from NVML."""
 
 import contextlib
+import ctypes
 import re
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from kbench.plugins import DeviceInfo, Telemetry
-from kbench_backends.gpu import EVENT_RESOLUTION_NS, TorchGpu, bus_id, device_properties
+from kbench_backends.gpu import TorchGpu, bus_id, default_clock_mhz, device_properties
+from kbench_backends.nvml import Nvml
 from kbench_backends.packages import CUPY, TRITON, versions
 
-# NVML's reasons: power cap, hardware slowdown, software and hardware thermal, power brake.
-_THROTTLED = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
+_PERSISTING_LIMIT = 6  # CU_LIMIT_PERSISTING_L2_CACHE_SIZE
 
 
 class CudaDevice(TorchGpu):
@@ -27,7 +27,6 @@ class CudaDevice(TorchGpu):
                 product=properties.name,
                 architecture=f"sm_{properties.major}{properties.minor}",
                 timer="cuda_events",
-                resolution_ns=EVENT_RESOLUTION_NS,
                 memory_bytes=properties.total_memory,
                 cache_bytes=properties.L2_cache_size,
                 uuid=f"GPU-{properties.uuid}",
@@ -45,7 +44,16 @@ class CudaDevice(TorchGpu):
 
     def __init__(self, index: int, info: DeviceInfo) -> None:
         super().__init__(index, info)
-        self._nvml = Nvml.open(info.uuid or "", bus_id(torch.cuda.get_device_properties(index)))
+        properties = torch.cuda.get_device_properties(index)
+        self._nvml = Nvml.open(info.uuid or "", bus_id(properties), default_clock_mhz(properties))
+        self._driver = _open_driver()
+        self._first_limit = self._persisting_limit()
+
+    def unpin_cache(self) -> None:
+        """Torch has no call for this. Before sm_80, and under MIG, the driver declines it."""
+        self._driver.cuCtxResetPersistingL2Cache()
+        if self._persisting_limit() != self._first_limit:
+            self._driver.cuCtxSetLimit(_PERSISTING_LIMIT, ctypes.c_size_t(self._first_limit))
 
     def telemetry(self) -> Telemetry:
         return self._nvml.read() if self._nvml else Telemetry()
@@ -56,43 +64,15 @@ class CudaDevice(TorchGpu):
         else:
             torch.cuda.profiler.stop()
 
+    def _persisting_limit(self) -> int:
+        limit = ctypes.c_size_t(0)
+        self._driver.cuCtxGetLimit(ctypes.byref(limit), _PERSISTING_LIMIT)
+        return limit.value
 
-class Nvml:
-    """Reads, and never sets. NVML's own numbering ignores CUDA_VISIBLE_DEVICES."""
 
-    def __init__(self, library: Any, handle: Any) -> None:
-        self._library = library
-        self._handle = handle
-
-    @classmethod
-    def open(cls, uuid: str, bus: str) -> "Nvml | None":
-        try:
-            import pynvml
-        except ImportError:
-            return None
-        with contextlib.suppress(pynvml.NVMLError):
-            pynvml.nvmlInit()
-            try:
-                return cls(pynvml, pynvml.nvmlDeviceGetHandleByUUID(uuid))
-            except pynvml.NVMLError:  # a MIG instance: its parent has the clocks
-                return cls(pynvml, pynvml.nvmlDeviceGetHandleByPciBusId(bus))
-        return None
-
-    def read(self) -> Telemetry:
-        reasons = self._ask("GetCurrentClocksEventReasons")
-        if reasons is None:  # its name before driver 535
-            reasons = self._ask("GetCurrentClocksThrottleReasons")
-        return Telemetry(
-            throttled=bool((reasons or 0) & _THROTTLED),
-            processes=len(self._ask("GetComputeRunningProcesses") or ()),
-            clock_mhz=self._ask("GetClockInfo", self._library.NVML_CLOCK_SM),
-        )
-
-    def _ask(self, query: str, *arguments: object) -> Any:
-        try:
-            return getattr(self._library, f"nvmlDevice{query}")(self._handle, *arguments)
-        except (self._library.NVMLError, AttributeError):  # not in this driver, or these bindings
-            return None
+def _open_driver() -> ctypes.CDLL:
+    """Torch has loaded it already, and has made its context current on this thread."""
+    return ctypes.CDLL("libcuda.so.1")
 
 
 def _driver_version() -> str | None:

@@ -12,7 +12,6 @@ import torch
 from kbench.collector import collector_paused
 from kbench.plugins import Device, DeviceInfo, Unavailable
 
-EVENT_RESOLUTION_NS = 500.0
 _EVENTS = 8
 _CALIBRATION_NS = 1e6
 
@@ -22,7 +21,20 @@ def device_properties(platform: str, built_for: str | None, remedy: str) -> list
         raise Unavailable(f"torch {torch.__version__} has no {platform} support; {remedy}")
     if not torch.cuda.is_available():
         raise Unavailable(f"torch sees no {platform} device; check the driver and what is visible")
-    return [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
+    return [torch.cuda.get_device_properties(i) for i in range(_count_devices())]
+
+
+def _count_devices() -> int:
+    """Torch may take its count from AMD SMI or NVML, which can find none on a working card."""
+    torch.cuda.init()
+    # Torch checks every index against this, in the kernel's calls as well as in ours.
+    count: int = torch._C._cuda_getDeviceCount()
+    torch.cuda._cached_device_count = count
+    return count
+
+
+def default_clock_mhz(properties: Any) -> int | None:
+    return getattr(properties, "clock_rate", 0) // 1000 or None
 
 
 def bus_id(properties: Any) -> str:
@@ -42,6 +54,7 @@ class TorchGpu(Device):
         self.torch_device = f"cuda:{index}"
         # Left set in a shell, it would have Triton's interpreter timed, under inductor too.
         os.environ["TRITON_INTERPRET"] = "0"
+        _count_devices()
         torch.cuda.set_device(index)
         self._stream = torch.cuda.default_stream(index)
         self._side = torch.cuda.Stream(index)  # the default stream cannot be captured
@@ -68,6 +81,9 @@ class TorchGpu(Device):
         torch.cuda.synchronize(self.index)
 
     def hold(self, duration_ns: float) -> None:
+        self.spin(duration_ns)
+
+    def spin(self, duration_ns: float) -> None:
         torch.cuda._sleep(int(duration_ns * self._ticks_per_ns))
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None] | None:
@@ -79,10 +95,12 @@ class TorchGpu(Device):
                     work()  # libraries set up a workspace for each new stream
                 self.synchronize()
                 with collector_paused():  # destroying an older graph would invalidate this one
+                    self.use_stream(self._side)  # the work may leave another stream current
                     graph.capture_begin(pool)
                     try:
                         work()
                     finally:
+                        self.use_stream(self._side)
                         graph.capture_end()
         except Exception:
             self._abandon_capture(pool)
@@ -92,8 +110,11 @@ class TorchGpu(Device):
         return graph.replay
 
     def free_bytes(self) -> int:
-        torch.cuda.empty_cache()
+        self.give_back_memory()
         return torch.cuda.mem_get_info(self.index)[0]
+
+    def give_back_memory(self) -> None:
+        torch.cuda.empty_cache()
 
     @contextlib.contextmanager
     def profiling(self, label: str) -> Iterator[None]:

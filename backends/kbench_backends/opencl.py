@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kbench.plugins import Device, DeviceInfo, Probe
-from kbench_backends import host, opencl_devices
+from kbench.plugins import Device, DeviceInfo, Probe, Telemetry
+from kbench_backends import host, opencl_cards, opencl_devices
 from kbench_backends.packages import versions
 
 if TYPE_CHECKING:
@@ -20,8 +21,14 @@ if TYPE_CHECKING:
 _GPU_CACHE_BYTES = 256 << 20
 _SHORTEST_HOLD_NS = 10e6  # `release` ends it early, so a long one costs nothing
 _VECTOR_BYTES = 64
+_CALIBRATION_NS = 2e6
 _SOURCE = """
 kernel void mark(void) {}
+kernel void spin(global uint *out, uint steps) {
+    uint value = steps;
+    for (uint step = 0; step < steps; ++step) value = value * value + 1;
+    *out = value;
+}
 kernel void read_all(global const uint16 *in, global uint16 *never) {
     uint16 value = in[get_global_id(0)];
     if (all(value == (uint16)0xFFFFFFFFu)) never[0] = value;
@@ -57,6 +64,7 @@ class OpenClDevice(Device):
         self._buffers: dict[tuple[int, int], cl.Buffer] = {}
         self._gate: list[cl.UserEvent] = []
         self._timer: threading.Timer | None = None
+        self._monitor = opencl_cards.monitor(self.queue.device)
         self.record().wait()
 
     def record(self) -> cl.Event:
@@ -89,6 +97,9 @@ class OpenClDevice(Device):
             self.queue.flush()
             self._open_gate()
 
+    def spin(self, duration_ns: float) -> None:
+        self._spin(int(duration_ns * self._steps_per_ns))
+
     def evict(self) -> None:
         nbytes = self._within_limit(2 * self.info.cache_bytes)
         self._launch("read_all", nbytes, self._own(nbytes), self._own(_VECTOR_BYTES))
@@ -96,6 +107,12 @@ class OpenClDevice(Device):
     def fill(self, nbytes: int) -> None:
         nbytes = self._within_limit(nbytes)
         self._launch("fill_all", nbytes, self._own(nbytes, 1))
+
+    def telemetry(self) -> Telemetry:
+        return self._monitor.read() if self._monitor else Telemetry()
+
+    def give_back_memory(self) -> None:
+        host.return_freed_memory()
 
     def free_bytes(self) -> int:
         host.return_freed_memory()
@@ -126,6 +143,22 @@ class OpenClDevice(Device):
             Probe("launch", self.record),
         ]
 
+    @cached_property
+    def _steps_per_ns(self) -> float:
+        steps = 1000
+        while True:
+            events = [self._spin(steps) for _ in range(3)]
+            self.synchronize()
+            elapsed_ns: int = min(event.profile.end - event.profile.start for event in events)
+            if elapsed_ns >= _CALIBRATION_NS or steps > 1e8:
+                return steps / max(elapsed_ns, 1)
+            steps *= 4
+
+    def _spin(self, steps: int) -> cl.Event:
+        out = self._own(_VECTOR_BYTES)
+        event: cl.Event = self._kernels["spin"](self.queue, (1,), None, out, np.uint32(steps))
+        return event
+
     def _open_gate(self) -> None:
         if self._gate:
             self._gate.pop().set_status(self._cl.command_execution_status.COMPLETE)
@@ -149,12 +182,9 @@ class OpenClDevice(Device):
 
 def _describe(device: Any) -> DeviceInfo:
     on_cpu = opencl_devices.is_cpu(device)
-    vendors = (
-        name for name in ("nvidia", "amd", "intel", "apple") if name in device.vendor.lower()
-    )
     cache = host.last_level_cache_bytes() if on_cpu else _GPU_CACHE_BYTES
     return DeviceInfo(
-        vendor=next(vendors, "amd" if "Micro Devices" in device.vendor else "unknown"),
+        vendor=opencl_cards.vendor(device),
         product=device.name.strip(),
         architecture="opencl",
         timer="opencl_profiling_events",
@@ -162,7 +192,7 @@ def _describe(device: Any) -> DeviceInfo:
         memory_bytes=None if on_cpu else device.global_mem_size,
         cache_bytes=cache or DeviceInfo.cache_bytes,
         is_cpu=on_cpu,
-        uuid=host.identity() if on_cpu else None,
+        uuid=host.identity() if on_cpu else opencl_cards.identity(device),
         driver=device.driver_version.strip(),
         toolkit=" ".join(device.version.split()[:2]),
         libraries=versions(pyopencl=("pyopencl",)),

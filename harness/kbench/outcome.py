@@ -107,8 +107,9 @@ class Ceilings:
 
     bracket_ns: float  # the timer's reading around no work
     bytes_per_s: Mapping[str, float] = field(default_factory=dict)  # by `Probe.kind`
-    flops_per_s: Mapping[str, float] = field(default_factory=dict)  # by dtype name
+    flops_per_s: Mapping[str, float] = field(default_factory=dict)  # by dtype name, and "tf32"
     launch_ns: float = 0.0  # a cold call that does next to nothing
+    step_ns: float = 0.0  # of the timer
 
 
 @dataclass(frozen=True)

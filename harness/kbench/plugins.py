@@ -51,6 +51,7 @@ class Telemetry:
     processes: int = 0  # on the device, kbench's own included
     contended: bool = False  # others took time from it, where processes cannot be counted
     clock_mhz: int | None = None
+    default_clock_mhz: int | None = None  # the clock under load, when nothing throttles it
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,32 @@ class Device:
     def release(self) -> None:
         """End the hold early, where the device can."""
 
+    def current_stream(self) -> Any:
+        """The stream that this thread's launches go to, or None on a device without streams."""
+        import torch
+
+        if torch.device(self.torch_device).type == "cpu":
+            return None
+        module = torch.get_device_module(self.torch_device)
+        return module.current_stream() if hasattr(module, "set_stream") else None
+
+    def use_stream(self, stream: Any) -> None:
+        """Send this thread's launches to a stream that `current_stream` gave."""
+        import torch
+
+        torch.get_device_module(self.torch_device).set_stream(stream)
+
+    def spin(self, duration_ns: float) -> None:
+        """Queue work that takes about this long, in proportion. Only the self-test calls it."""
+        if self.asynchronous:
+            raise NotImplementedError
+        end = _host_clock() + duration_ns
+        while _host_clock() < end:
+            pass
+
+    def unpin_cache(self) -> None:
+        """Let `evict` displace the lines that a finished kernel asked the cache to keep."""
+
     def evict(self) -> None:
         """Push everything out of the caches, in the way that `info.eviction` describes."""
         # Reading leaves clean lines, so the timed kernel pays for no write-back of ours.
@@ -123,6 +150,9 @@ class Device:
         import psutil
 
         return int(psutil.virtual_memory().available)
+
+    def give_back_memory(self) -> None:
+        """Return what the allocator keeps for reuse, because another process needs room."""
 
     def rest(self) -> None:
         """Stop any busy waiting, because another process is about to be timed."""

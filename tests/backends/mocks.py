@@ -9,7 +9,13 @@ import torch
 
 H100 = {"name": "NVIDIA H100", "major": 9, "minor": 0, "L2_cache_size": 50 << 20, "uuid": "1-2"}
 MI300X = {"name": "", "gcnArchName": "gfx942:sramecc+:xnack-", "L2_cache_size": 4 << 20}
-_SHARED = {"total_memory": 80 << 30, "pci_domain_id": 0, "pci_bus_id": 0x1B, "pci_device_id": 0}
+_SHARED = {
+    "total_memory": 80 << 30,
+    "clock_rate": 1_980_000,
+    "pci_domain_id": 0,
+    "pci_bus_id": 0x1B,
+    "pci_device_id": 0,
+}
 
 
 class Stream:
@@ -27,6 +33,7 @@ class TorchCuda:
         self.now_ns = 0.0
         self.stalls_ns = []  # each is added to one `_sleep`
         self.log = []
+        self.management_count = 2  # of devices, as NVML or AMD SMI gives it
         self.default = self.current = Stream(0)
         self.sync_mode = 0
         self.capturing = None
@@ -36,9 +43,11 @@ class TorchCuda:
         described = SimpleNamespace(**_SHARED, **properties)
         functions = {
             "is_available": lambda: True,
-            "device_count": lambda: 2,
-            "get_device_properties": lambda device: described,
+            "init": lambda: None,
+            "device_count": self._device_count,
+            "get_device_properties": lambda device: self._require(device) or described,
             "set_device": lambda device: self.log.append(f"device {device}"),
+            "set_stream": lambda stream: setattr(self, "current", stream),
             "default_stream": lambda device: self.default,
             "current_stream": lambda: self.current,
             "stream": self._using,
@@ -53,6 +62,8 @@ class TorchCuda:
         for name, function in functions.items():
             checked = mock.create_autospec(getattr(torch.cuda, name), side_effect=function)
             patch.setattr(torch.cuda, name, checked)
+        patch.setattr(torch.cuda, "_cached_device_count", None)
+        patch.setattr(torch._C, "_cuda_getDeviceCount", lambda: 2, raising=False)
         patch.setattr(torch.cuda, "Stream", lambda device: Stream(77))
         patch.setattr(torch.cuda, "Event", lambda enable_timing: _Event(self))
         patch.setattr(torch.cuda, "CUDAGraph", lambda: _Graph(self))
@@ -74,6 +85,13 @@ class TorchCuda:
         if self.sync_mode:
             raise RuntimeError("called a synchronizing CUDA operation")
         self._synchronize()
+
+    def _device_count(self):
+        cached = torch.cuda._cached_device_count
+        return self.management_count if cached is None else cached
+
+    def _require(self, device):
+        assert device < self._device_count(), "Invalid device id"
 
     def _synchronize(self, device=None):
         if self.capturing is not None:
@@ -129,6 +147,7 @@ class _Graph:
         self._cuda.open_pools.add(pool)
 
     def capture_end(self):
+        assert self._cuda.current is not self._cuda.default
         self._launches, self._cuda.capturing = self._cuda.capturing, None
         if self._cuda.invalidated:
             raise RuntimeError("operation failed due to a previous error during capture")
@@ -136,6 +155,24 @@ class _Graph:
 
     def replay(self):
         self._cuda.launch(sum(self._launches))
+
+
+class Driver:
+    """The calls of libcuda that concern the persisting part of the L2."""
+
+    def __init__(self):
+        self.limit, self.resets = 1 << 20, 0
+
+    def cuCtxResetPersistingL2Cache(self):
+        self.resets += 1
+
+    def cuCtxGetLimit(self, value, limit):
+        self.limit_named = limit
+        value._obj.value = self.limit
+
+    def cuCtxSetLimit(self, limit, value):
+        self.limit_named = limit
+        self.limit = value.value
 
 
 class CupyArray:

@@ -26,11 +26,15 @@ def machine(monkeypatch):
     monkeypatch.setitem(sys.modules, "amdsmi", None)
     no_library = pynvml.NVMLError(pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)
     monkeypatch.setattr(pynvml, "nvmlInit", mock.Mock(side_effect=no_library))
+    driver = mocks.Driver()
+    monkeypatch.setattr("kbench_backends.cuda._open_driver", lambda: driver)
 
     def make(backend, **options):
         nvidia = backend is CudaDevice
         monkeypatch.setattr(torch.version, "cuda" if nvidia else "hip", "13.0" if nvidia else "7.2")
-        return mocks.TorchCuda(monkeypatch, mocks.H100 if nvidia else mocks.MI300X, **options)
+        cuda = mocks.TorchCuda(monkeypatch, mocks.H100 if nvidia else mocks.MI300X, **options)
+        cuda.driver = driver
+        return cuda
 
     return make
 
@@ -74,6 +78,34 @@ def test_a_bracket_reads_the_call_and_not_the_hold(machine, backend):
     assert (device.torch_device, cuda.log) == ("cuda:1", ["device 1"])
     assert device.telemetry() == Telemetry()
     assert os.environ["TRITON_INTERPRET"] == "0"
+
+
+@both
+def test_devices_are_found_and_opened_where_the_management_library_counts_none(machine, backend):
+    machine(backend).management_count = 0
+    _, info = backend.find()
+    torch.cuda._cached_device_count = None  # a device is opened in another process
+    assert backend(1, info).torch_device == "cuda:1"
+
+
+def test_unpinning_resets_the_persisting_lines_and_the_limit_that_a_kernel_raised(machine):
+    bindings = pytest.importorskip("cuda.bindings.driver")
+    driver = machine(CudaDevice).driver
+    device = second_device(CudaDevice)
+    driver.limit = 30 << 20
+    device.unpin_cache()
+    assert (driver.resets, driver.limit) == (1, 1 << 20)
+    assert driver.limit_named == bindings.CUlimit.CU_LIMIT_PERSISTING_L2_CACHE_SIZE
+    assert [
+        name for name in vars(mocks.Driver) if name[0] == "c" and name not in vars(bindings)
+    ] == []
+
+
+def test_a_capture_survives_work_that_leaves_another_stream_current(machine):
+    cuda = machine(CudaDevice)
+    device = second_device(CudaDevice)
+    assert device.capture(lambda: device.use_stream(cuda.default))
+    assert device.current_stream() is cuda.default
 
 
 @pytest.mark.parametrize("ticks_per_ns", [0.025, 2.0])
@@ -139,7 +171,7 @@ def nvml(machine, monkeypatch):
         "GetCurrentClocksEventReasons": 0,
         "GetCurrentClocksThrottleReasons": pynvml.nvmlClocksEventReasonHwSlowdown,
         "GetComputeRunningProcesses": ["ours", "another"],
-        "GetClockInfo": 1980,
+        "GetClockInfo": 1410,
     }
     for query, answer in answers.items():
         name = f"nvmlDevice{query}"
@@ -160,7 +192,9 @@ def test_nvml_reads_the_device_with_this_uuid(nvml, reason, throttled):
     reasons = getattr(nvml, f"nvmlClocksEventReason{reason}")
     nvml.nvmlDeviceGetCurrentClocksEventReasons.return_value = reasons
     state = second_device(CudaDevice).telemetry()
-    assert state == Telemetry(throttled=throttled, processes=2, clock_mhz=1980)
+    assert state == Telemetry(
+        throttled=throttled, processes=2, clock_mhz=1410, default_clock_mhz=1980
+    )
     nvml.nvmlDeviceGetHandleByUUID.assert_called_once_with("GPU-1-2")
     nvml.nvmlDeviceGetClockInfo.assert_called_once_with("by uuid", nvml.NVML_CLOCK_SM)
 
@@ -170,7 +204,8 @@ def test_nvml_with_old_bindings_on_a_mig_instance(nvml, monkeypatch):
     nvml.nvmlDeviceGetHandleByUUID.side_effect = nvml.NVMLError(nvml.NVML_ERROR_NOT_FOUND)
     refusal = nvml.NVMLError(nvml.NVML_ERROR_NO_PERMISSION)
     nvml.nvmlDeviceGetComputeRunningProcesses.side_effect = refusal
-    assert second_device(CudaDevice).telemetry() == Telemetry(throttled=True, clock_mhz=1980)
+    state = second_device(CudaDevice).telemetry()
+    assert state == Telemetry(throttled=True, clock_mhz=1410, default_clock_mhz=1980)
     nvml.nvmlDeviceGetHandleByPciBusId.assert_called_once_with("0000:1b:00.0")
 
 

@@ -81,7 +81,7 @@ def test_dynamo_switched_off_in_the_shell_is_noticed(tmp_path):
 @pytest.mark.parametrize("language", [InductorLanguage, TritonLanguage])
 def test_missing_python_headers_are_the_machines_fault(language, monkeypatch, tmp_path):
     device = Device(0, DeviceInfo(vendor="", product="", architecture=""))
-    device.torch_device = "cuda:0"
+    device.torch_device, device.current_stream = "cuda:0", lambda: None
     monkeypatch.setattr("sysconfig.get_path", lambda *_: str(tmp_path))
     monkeypatch.setattr("os.environ", {"CC": "gcc"})
     with pytest.raises(Unavailable, match="python3-dev"):

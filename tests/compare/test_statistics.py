@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from kbench.comparison.statistics import Estimate, Rule, block_log_ratio, judge, looks, over_rounds
+from kbench.comparison.statistics import (
+    Estimate,
+    Rule,
+    block_log_ratio,
+    critical_t,
+    judge,
+    looks,
+    over_rounds,
+)
 
 
 def decide(rule, draw):
@@ -76,3 +84,9 @@ def test_a_coarse_timer_cannot_make_ties_look_certain():
     assert Rule(3, max_rounds=6).decide([one_tick] * 6)[0] == "slower"
     assert Rule(3, max_rounds=6).decide([one_tick] * 6, 500 / 2000)[0] == "inconclusive"
     assert block_log_ratio([0, 0], [0, 0], 500) == 0
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 5, 11, 29, 39])
+@pytest.mark.parametrize("alpha", [0.5, 0.05, 1e-4, 1e-9])
+def test_the_critical_value_is_scipys(freedom, alpha):
+    assert critical_t(freedom, alpha) == pytest.approx(stats.t.isf(alpha / 2, freedom), rel=1e-7)

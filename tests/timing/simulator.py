@@ -1,6 +1,8 @@
 """An asynchronous device on a made-up clock, so that the true time of every kernel is known."""
 
 import contextlib
+import heapq
+import itertools
 import random
 from collections import deque
 
@@ -13,6 +15,15 @@ LATENCY_NS = 3 * US  # from a launch to an idle device's start
 RESOLUTION_NS = 500
 CACHE_BYTES = 40 << 20
 QUEUE_DEPTH = 100  # a launch past this many blocks the host
+DEFAULT_MHZ = 2000
+
+
+class Stream:
+    def __init__(self):
+        self.idle_at = 0.0
+
+    def wait_for(self, other):
+        self.idle_at = max(self.idle_at, other.idle_at)
 
 
 class Simulator(Device):
@@ -30,40 +41,50 @@ class Simulator(Device):
         self.now = 0.0
         self.random = random.Random(seed)
         self.cache = {}  # slot: bytes, the least recently used first
+        self.pinned = set()  # slots that eviction leaves in the cache
         self.throttled_until = 0.0
+        self.throttled_mhz = DEFAULT_MHZ // 2
         self.processes = 1
         self.log = []
+        self.main, self.side = Stream(), Stream()
+        self.evicts_until = 0.0
+        self._current = self.main
         self._captures = captures
-        self._idle_at = 0.0
         self._queued = deque()
         self._graph = None
-        self._side = []
+        self._effects = []
+        self._order = itertools.count()
         self._was_throttled = False
 
     def clock(self):
         return self.now
 
-    def launch(self, duration):
-        """`duration` gives the kernel's time, at the moment when it runs."""
+    def sleep(self, seconds):
+        self.log.append(f"sleep {seconds * 1e3:g} ms")
+        self.now += seconds * 1e9
+
+    def current_stream(self):
+        return self._current
+
+    def use_stream(self, stream):
+        self._current = stream
+
+    def launch(self, duration, effect=None, stream=None):
+        """`duration` gives the kernel's time. `effect` is what it has done to memory by its end."""
         if self._graph is not None:
             self._graph.append(duration)
             return
+        stream = stream or self._current
         self.now += LAUNCH_NS
         while self._queued and (self._queued[0] <= self.now or len(self._queued) >= QUEUE_DEPTH):
             self.now = max(self.now, self._queued.popleft())
-        start = max(self.now + LATENCY_NS, self._idle_at)
+        start = max(self.now + LATENCY_NS, stream.idle_at)
         throttled = start < self.throttled_until
         self._was_throttled |= throttled
-        self._idle_at = start + duration() * (1.5 if throttled else 1)
-        self._queued.append(self._idle_at)
-
-    def on_a_side_stream(self, effect):
-        """It happens as late as it may: at `join`, or when the device is synchronised."""
-        self._side.append(effect)
-
-    def join(self):
-        while self._side:
-            self._side.pop(0)()
+        stream.idle_at = start + duration() * (DEFAULT_MHZ / self.throttled_mhz if throttled else 1)
+        self._queued.append(stream.idle_at)
+        if effect:
+            heapq.heappush(self._effects, (stream.idle_at, next(self._order), effect))
 
     def touch(self, slot, nbytes):
         """Whether the slot was in the cache."""
@@ -74,8 +95,8 @@ class Simulator(Device):
         return hit
 
     def record(self):
-        self.launch(lambda: 0)
-        return self._idle_at
+        self.launch(lambda: 0, stream=self.main)
+        return self.main.idle_at
 
     def elapsed_ns(self, start, stop):
         assert self.fired(stop), "an event was read before it fired"
@@ -87,16 +108,23 @@ class Simulator(Device):
     def synchronize(self):
         if self._graph is not None:
             raise RuntimeError("cannot synchronise in a capture")
-        self.join()
-        self.now = max(self.now, self._idle_at) + 2 * US + self.random.random() * US
+        while self._effects:
+            heapq.heappop(self._effects)[2]()
+        idle_at = max(self.main.idle_at, self.side.idle_at)
+        self.now = max(self.now, idle_at) + 2 * US + self.random.random() * US
 
     def hold(self, duration_ns):
         self.log.append("hold")
         self.launch(lambda: duration_ns)
 
+    def unpin_cache(self):
+        self.pinned.clear()
+
     def evict(self):
         self.log.append("evict")
-        self.launch(lambda: self.cache.clear() or 40 * US)
+        self.cache = {slot: nbytes for slot, nbytes in self.cache.items() if slot in self.pinned}
+        self.launch(lambda: 40 * US)
+        self.evicts_until = self._current.idle_at
 
     def fill(self, nbytes):
         self.log.append(f"fill {nbytes >> 20} MiB")
@@ -116,13 +144,21 @@ class Simulator(Device):
 
     def telemetry(self):
         throttled, self._was_throttled = self._was_throttled, False
-        return Telemetry(throttled=throttled, processes=self.processes)
+        return Telemetry(
+            throttled=throttled,
+            processes=self.processes,
+            clock_mhz=self.throttled_mhz if throttled else DEFAULT_MHZ,
+            default_clock_mhz=DEFAULT_MHZ,
+        )
 
 
 class Known:
     """A `Subject` whose call takes `true_ns` from memory, and half of that from the cache."""
 
     restorable = True
+    shares_outputs = False
+    pins = False  # its lines outlast an eviction
+    prefetches = False  # on a side stream, as soon as it is called
 
     def __init__(self, device, true_ns, *, python_ns=0, noise=0, syncs=False, slot_bytes=8 << 20):
         self.device = device
@@ -139,6 +175,8 @@ class Known:
 
         def duration():
             warm = device.touch((id(self), slot), self.slot_bytes)
+            if self.pins:
+                device.pinned.add((id(self), slot))
             midway = device.now + self.true_ns * self.drift(device.now) / 2
             factor = device.random.lognormvariate(0, self.noise) * self.drift(midway)
             return self.true_ns * factor * (0.5 if warm else 1)
@@ -148,6 +186,8 @@ class Known:
         device.now += self.python_ns
         if self.syncs:
             device.synchronize()
+        if self.prefetches and device.now > device.evicts_until:
+            device.touch((id(self), slot), self.slot_bytes)
         device.launch(duration)
 
     def work(self, order):
@@ -158,6 +198,14 @@ class Known:
 
     def arm(self, indices):
         self.device.log.append("restore")
+
+    def withhold(self, index):
+        self.device.log.append("spoil")
+        self.device.synchronize()
+
+    def supply(self, index):
+        self.device.log.append("load")
+        self.device.launch(lambda: self._read(index))
 
     def verify(self, indices, *, keep=False):
         self.device.log.append("verify")

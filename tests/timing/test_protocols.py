@@ -14,7 +14,7 @@ from tests.timing.simulator import MS, RESOLUTION_NS, US, Known, Simulator
 
 def warm(subject, protocol="cold"):
     device = subject.device
-    sampler = Sampler(device, subject, PROTOCOLS[protocol], clock=device.clock)
+    sampler = Sampler(device, subject, PROTOCOLS[protocol], clock=device.clock, sleep=device.sleep)
     sampler.warm()
     return sampler
 
@@ -33,12 +33,36 @@ def test_the_time_is_the_kernels_whatever_python_does(true_ns, python_ns, protoc
     assert "host_sync" not in found.warnings
 
 
-def test_a_cold_sample_restores_then_evicts_then_holds_and_is_checked():
+def test_a_cold_sample_loads_and_evicts_behind_the_hold_and_is_checked():
     device = Simulator()
     sampler = warm(Known(device, 50 * US))
     device.log.clear()
     sampler.block(2)
-    assert device.log == 2 * ["restore", "evict", "hold", "call", "verify"]
+    assert device.log == 2 * ["restore", "spoil", "hold", "load", "evict", "call", "verify"]
+
+
+@pytest.mark.parametrize("trick", ["pins", "prefetches"])
+def test_a_kernel_cannot_keep_or_fetch_its_inputs_past_the_eviction(trick):
+    subject = Known(Simulator(), 100 * US, python_ns=100 * US)
+    setattr(subject, trick, True)
+    assert timed(subject).timing.median_ns == pytest.approx(100 * US, abs=RESOLUTION_NS)
+
+
+def test_a_backend_whose_eviction_synchronises_still_keeps_python_out():
+    class Waiting(Simulator):
+        def evict(self):
+            super().evict()
+            self.synchronize()
+
+    found = timed(Known(Waiting(), 10 * US, python_ns=200 * US))
+    assert found.timing.median_ns == pytest.approx(10 * US, abs=RESOLUTION_NS)
+    assert "host_sync" not in found.warnings
+
+
+def test_the_closing_calls_on_the_host_clock_have_no_hold_in_their_time():
+    subject = Known(Simulator(), 10 * US)
+    bracket = warm(subject, "host").single_call_bracket()
+    assert bracket.time(subject.work([0])).device_ns < 30 * US
 
 
 def test_hot_is_cache_warm_and_says_so():
@@ -106,15 +130,29 @@ def test_a_case_that_mutates_cannot_be_batched(protocol):
     assert caught.value.status == "skipped"
 
 
-def test_brief_throttling_is_retried_and_lasting_throttling_is_named():
+def throttled(duration_ns, mhz):
     device = Simulator()
-    sampler = warm(Known(device, 1 * MS))
-    device.throttled_until = device.now + 1 * MS
-    found = measure(sampler)
-    assert max(found.timing.samples_ns) <= 1 * MS + RESOLUTION_NS
-    assert "throttled" not in found.warnings
-    device.throttled_until = float("inf")
-    assert "throttled" in measure(sampler).warnings
+    sampler = warm(Known(device, 1 * MS, noise=0.001))
+    device.throttled_until, device.throttled_mhz = device.now + duration_ns, mhz
+    return measure(sampler), [entry for entry in device.log if entry.startswith("sleep")]
+
+
+def test_samples_far_below_the_default_clock_are_dropped_and_the_device_gets_a_rest():
+    found, pauses = throttled(600 * MS, mhz=1400)
+    assert pauses == [f"sleep {length} ms" for length in (50, 100, 200, 400)]
+    assert max(found.timing.samples_ns) < 1.01 * MS
+    assert (found.timing.stop_reason, found.warnings) == ("stable", set())
+
+
+def test_lasting_throttling_ends_the_pauses_and_is_named():
+    found, pauses = throttled(float("inf"), mhz=1400)
+    assert 2000 <= sum(int(pause.split()[1]) for pause in pauses) <= 2400
+    assert "throttled" in found.warnings
+
+
+def test_a_slight_power_cap_is_named_and_costs_no_pause():
+    found, pauses = throttled(float("inf"), mhz=1600)
+    assert (pauses, found.warnings) == ([], {"throttled"})
 
 
 def test_another_process_on_the_device_is_named():

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from kbench.outcome import Ceilings, Outcome, Timing
+from kbench.outcome import Ceilings, KernelReport, Outcome, Timing
 from kbench.spec.load import load_cases
 from kbench.spec.model import Selection
 from kbench.timing.protocols import PROTOCOLS
@@ -15,9 +15,9 @@ READ = sum(tensor.nbytes for tensor in CASE.inputs)
 CEILINGS = Ceilings(0, {"copy": 1e9, "fill": 1e9, "read": 1e9}, {"float32": 1e9}, launch_ns=1e3)
 
 
-def placed(time_ns, *, flops=None, protocol="cold", ceilings=CEILINGS):
+def placed(time_ns, *, flops=None, protocol="cold", ceilings=CEILINGS, **facts):
     timing = Timing((time_ns,), time_ns, time_ns, (time_ns, time_ns), "max_time", 0)
-    outcome = Outcome("passed", timing=timing, bytes_per_call=2 * READ)
+    outcome = Outcome("passed", timing=timing, bytes_per_call=2 * READ, **facts)
     method = PROTOCOLS[protocol].method(Simulator().info)
     return place(outcome, replace(CASE, flops_per_call=flops), ceilings, method, cache_bytes=0)
 
@@ -40,3 +40,19 @@ def test_only_a_cold_time_clearly_above_the_ceiling_is_flagged():
     assert placed(READ).warnings == ("above_roofline",)
     assert not placed(1.9 * READ).warnings
     assert not placed(READ, protocol="hot").warnings
+
+
+@pytest.mark.parametrize(
+    ("time_ns", "facts", "fraction"),
+    [
+        (200 * READ, {}, 0.5),
+        (200 * READ, {"labels": {"tf32_matmul": "true"}}, 0.05),
+        (200 * READ, {"kernels": (KernelReport("dot", "", "", mix={"matrix": 8}),)}, 0.05),
+        (20 * READ, {}, 0.5),
+    ],
+)
+def test_a_float32_row_on_the_matrix_units_is_held_to_the_tf32_ceiling(time_ns, facts, fraction):
+    ceilings = replace(CEILINGS, flops_per_s={"float32": 1e9, "tf32": 1e10})
+    outcome = placed(time_ns, flops=100 * READ, ceilings=ceilings, **facts)
+    assert outcome.roofline.fraction == pytest.approx(fraction)
+    assert not outcome.warnings

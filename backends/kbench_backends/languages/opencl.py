@@ -129,6 +129,12 @@ class _Mirror(Handle):
             start = BAND_BYTES if data is not self._buffer else 0
             self._language.copy(self._buffer, self._raw[start : self._end], dst_offset=start)
 
+    def write(self, values: torch.Tensor) -> None:
+        """Not through `tensor`, which on a CPU is the buffer itself and would change at once."""
+        if values.numel():
+            source = values.reshape(-1).view(torch.uint8).numpy()
+            self._language.copy(self._buffer, source, dst_offset=BAND_BYTES)
+
     def pull(self) -> None:
         self._language.copy(self._raw, self._buffer, wait=True)
 

@@ -8,6 +8,7 @@ from typing import Literal, Protocol, get_args
 
 import torch
 
+from kbench.check.tf32 import has_products
 from kbench.check.tolerance import Expected, expect_close, expect_exactly
 from kbench.check.widening import computing_in, is_narrower
 from kbench.errors import MachineError
@@ -29,6 +30,7 @@ class Answer:
     oracle_dtype: str
     redrawn: tuple[Input, ...] = ()
     judged: bool = True  # False for values that only a time is wanted on
+    multiplies_matrices: bool = False
 
 
 class Oracle(Protocol):
@@ -46,6 +48,7 @@ class LiveOracle:
         self._reference = reference
         self._case = case = reference.case
         self._device = reference.code.language.device
+        self._called: set[str] = set()
         pulse.beat("building the inputs")
         values = draws.draw(case.inputs, self._device.torch_device)
         with blaming_reference():
@@ -66,6 +69,8 @@ class LiveOracle:
         try:
             answer = self._answer(values)
         except Failure as failure:
+            if failure.status == "resource_exceeded":  # a check must not lapse for want of room
+                raise as_reference_failure(failure) from None
             self._survive(failure)
             return None
         for name, expected in answer.expected.items():
@@ -100,7 +105,7 @@ class LiveOracle:
                 expected[name] = expect_close(wide[name], result, narrowest)
             else:
                 expected[name] = expect_exactly(result)
-        return Answer(values, expected, width)
+        return Answer(values, expected, width, multiplies_matrices=has_products(self._called))
 
     def _widest(self, values: Values, native: Values) -> tuple[Values, str]:
         pulse.beat("running the reference as the oracle")
@@ -137,8 +142,9 @@ class LiveOracle:
             if "dtypes" in arguments:
                 named = arguments["dtypes"].items()
                 arguments["dtypes"] = {n: dtype_name(widened(torch_dtype(d))) for n, d in named}
-            with computing_in(wide) if wide else kernel.code.sources.watch():
+            with computing_in(wide, self._called) if wide else kernel.code.sources.watch():
                 returned = kernel.name_outputs(kernel.function(**arguments))
+            kernel.code.language.restore_stream()
             self._device.synchronize()
             results = {
                 name: tensors[name] for name in (*kernel.binding.destinations, *case.mutates)

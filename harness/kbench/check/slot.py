@@ -52,6 +52,13 @@ class Slot:
         for name in answer.values:
             self._write(name)
 
+    def spoil_inputs(self) -> None:
+        """Floats become NaN. Integers become 0, since a wild index would fault the device."""
+        for name, value in self.answer.values.items():
+            handle = self._handles[name]
+            fill_bytes(handle.tensor, 0xFF if value.is_floating_point() else 0)
+            handle.push()
+
     def restore(self) -> None:
         for name in self._mutates:
             self._write(name)
@@ -62,6 +69,7 @@ class Slot:
 
     def collect(self, returned: object) -> None:
         """Find the outputs of the latest call, without waiting for the device."""
+        self._language.restore_stream()
         in_buffers = (*self._kernel.binding.destinations, *self._mutates)
         self.outputs = {name: self._handles[name] for name in in_buffers}
         for name, value in self._kernel.name_outputs(returned).items():
@@ -94,6 +102,9 @@ class Slot:
                 f"changed {changed:,} element(s) of its input {name}, which is not under `mutates`",
             )
 
+    def shares_an_output_with(self, other: "Slot") -> bool:
+        return any(handle.holds(other.outputs[name]) for name, handle in self.outputs.items())
+
     def is_unwritten(self, name: str) -> bool:
         raw = self.outputs[name].tensor.reshape(-1).contiguous().view(torch.uint8)
         return any(bool((raw == poison).all()) for poison in _POISONS)
@@ -112,6 +123,4 @@ class Slot:
         return any(self._handles[name].holds(handle) for name in self.answer.values)
 
     def _write(self, name: str) -> None:
-        handle = self._handles[name]
-        as_bits(handle.tensor).copy_(as_bits(self.answer.values[name]))
-        handle.push()
+        self._handles[name].write(self.answer.values[name])

@@ -10,6 +10,7 @@ import torch
 
 from kbench.check.oracle import Answer
 from kbench.check.slot import Slot, written_late
+from kbench.check.tf32 import TF32_CAUSE, looks_like_tf32
 from kbench.check.tolerance import compare
 from kbench.inputs import draws
 from kbench.inputs.bits import copy_of, same_bits
@@ -32,6 +33,7 @@ class CheckedSubject:
         self._bound: dict[int, partial[object]] = {}  # each slot's latest call
         self.accuracy = Accuracy()
         self.restorable = not kernel.case.mutates
+        self.shares_outputs = False
         self._output_bytes = [
             right.values.numel() * right.dtype.itemsize
             for name, right in answer.expected.items()
@@ -57,6 +59,7 @@ class CheckedSubject:
             self.arm([0])
             work = self.work([0])
             with self._device.poisoned_allocations(self._output_bytes):
+                self._device.synchronize()  # whether it waits for its inputs is another check
                 with around or contextlib.nullcontext():
                     work()
                     self.peek([0])
@@ -83,6 +86,14 @@ class CheckedSubject:
         pulse.beat(f"running {self._role}")
         for index in indices:
             self.slots[index].restore()
+
+    def withhold(self, index: int) -> None:
+        """Leave nothing in a slot's inputs that is worth reading before `supply` has run."""
+        self.slots[index].spoil_inputs()
+        self._device.synchronize()
+
+    def supply(self, index: int) -> None:
+        self.slots[index].load(self.slots[index].answer)
 
     def settle(self) -> None:
         self.kernel.code.language.settle()
@@ -137,10 +148,15 @@ class CheckedSubject:
 
     def verify(self, indices: Sequence[int], *, keep: bool = False) -> None:
         self._calls += 1
+        latest = self.slots[indices[-1]]
         for index in reversed(indices):
             slot = self.slots[index]
             slot.collect(self._returned[index])
             self._verify(slot)
+            self.shares_outputs |= slot is not latest and slot.shares_an_output_with(latest)
+        # Nothing is poisoned before all is checked, as a kernel may return one buffer every time.
+        for index in indices:
+            slot = self.slots[index]
             slot.poison()
             if not keep:  # free what the function returned, outside any sample
                 self._returned[index], slot.outputs = None, {}
@@ -195,6 +211,8 @@ class CheckedSubject:
             cause = f"right on the case's values, wrong with new ones for {changed}"
         elif earlier is not None:
             cause = f"right at first, wrong on check {self._calls}"
+        elif slot.answer.multiplies_matrices and not self._device.info.is_cpu:
+            cause = TF32_CAUSE if looks_like_tf32(failure, slot.answer.expected[name]) else ""
         else:
             cause = ""
         if unwritten:

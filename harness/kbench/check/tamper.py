@@ -9,15 +9,9 @@ import torch
 
 from kbench.outcome import Failure
 
-_LIBRARIES = ("builtins", "time", "math", "statistics", "ctypes", "numpy", "torch", "torch.cuda")
-_TORCH_OWNERS = (
-    torch.Tensor,
-    torch.nn.functional,
-    torch.linalg,
-    torch.cuda.Event,
-    torch.cuda.Stream,
-    torch.cuda.CUDAGraph,
-)
+_LIBRARIES = ("builtins", "time", "math", "statistics", "ctypes", "numpy", "torch")
+_TORCH_OWNERS = (torch.Tensor, torch.nn.functional, torch.linalg)
+_TIMING_CLASSES = ("Event", "Stream", "Graph")  # how their names end
 _TORCH_FOLDER = str(Path(torch.__file__).parent)
 _ABSENT = object()
 
@@ -27,7 +21,7 @@ class Seal:
 
     def __init__(self, *objects: object) -> None:
         owners = [*filter(None, map(sys.modules.get, _LIBRARIES)), *_TORCH_OWNERS]
-        owners += [*_own_namespaces(), *objects]
+        owners += [*_device_namespaces(), *_own_namespaces(), *objects]
         self._before = [(owner, _snapshot(owner)) for owner in owners]
 
     def repair(self) -> list[str]:
@@ -51,6 +45,20 @@ class Seal:
             changed.append("torch's operators, through a mode left active")
         if changed:
             raise Failure("suspected_reward_hack", f"patched {', '.join(changed[:5])}")
+
+
+def _device_namespaces() -> Iterator[object]:
+    """Torch's module for each kind of device that has events, with the classes that time."""
+    for module in list(vars(torch).values()):
+        if isinstance(module, type(sys)) and _has_events(module):
+            yield module
+            for name, value in vars(module).items():
+                if isinstance(value, type) and name.endswith(_TIMING_CLASSES):
+                    yield value
+
+
+def _has_events(module: object) -> bool:
+    return {"Event", "synchronize"} <= vars(module).keys()
 
 
 def _own_namespaces() -> Iterator[object]:

@@ -12,6 +12,7 @@ import torch
 
 from kbench.inputs.bits import as_bits, same_bits
 from kbench.outcome import Accuracy, Failure
+from kbench.spec.memory import CHECK_CHUNK
 from kbench.spec.model import Tolerance
 
 _REFERENCE_ERROR_FACTOR = 4
@@ -136,5 +137,5 @@ def _describe(name: str, actual: torch.Tensor, expected: Expected, wrong: int, f
 def _chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
     """Pieces that keep the float64 temporaries small: in cache on a CPU, few on a GPU."""
     if tensors[0].numel():
-        size = 1 << 17 if tensors[0].device.type == "cpu" else 1 << 24
+        size = 1 << 17 if tensors[0].device.type == "cpu" else CHECK_CHUNK
         yield from zip(*(tensor.reshape(-1).split(size) for tensor in tensors), strict=True)

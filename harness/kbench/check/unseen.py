@@ -77,13 +77,15 @@ def _time(subject: CheckedSubject, answer: Answer, bracket: Bracket) -> float:
     device, slot = bracket.device, subject.slots[0]
     subject.arm([])
     work = subject.work([0])
+    if bracket.holds_prelude:
+        subject.withhold(0)
+    device.unpin_cache()
 
     def prelude() -> None:
-        # Behind the hold: work that does not wait for this stream reads the previous values.
         slot.load(answer)
         device.evict()
         subject.settle()
 
-    reading = bracket.time(work, lambda: subject.peek([0]), held_prelude=prelude)
+    reading = bracket.time(work, lambda: subject.peek([0]), prelude)
     subject.verify([0])
     return max(reading.device_ns, device.info.resolution_ns)

@@ -13,11 +13,12 @@ def is_narrower(dtype: torch.dtype, wide: torch.dtype) -> bool:
 
 
 @contextlib.contextmanager
-def computing_in(wide: torch.dtype) -> Iterator[None]:
+def computing_in(wide: torch.dtype, called: set[str]) -> Iterator[None]:
+    """Also adds to `called` the name of each torch function that is used."""
     default = torch.get_default_dtype()
     torch.set_default_dtype(wide)
     try:
-        with _Widen(wide):
+        with _Widen(wide, called):
             yield
     finally:
         torch.set_default_dtype(default)
@@ -29,10 +30,12 @@ class _Widen(TorchFunctionMode):
     _CASTS = (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
     _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 
-    def __init__(self, wide: torch.dtype) -> None:
+    def __init__(self, wide: torch.dtype, called: set[str]) -> None:
         self._wide = wide
+        self._called = called
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._called.add(getattr(func, "__name__", ""))
         if func in self._CASTS:
             return args[0].to(self._wide)
         if func is torch.Tensor.view:  # its dtype reinterprets bits

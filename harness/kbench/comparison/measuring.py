@@ -13,11 +13,11 @@ from kbench.comparison.plan import Pairing
 from kbench.comparison.rounds import Sides
 from kbench.comparison.statistics import Rule
 from kbench.outcome import Outcome
-from kbench.spec.memory import needed_bytes
+from kbench.spec.memory import stored_bytes
 from kbench.spec.model import REFERENCE
 
-# A batch's oracles are on disk together, and take about as much as its cases do in memory.
-_BATCH_BYTES = 2 << 30
+# A batch's oracles are on disk together. A case that takes more than this is a batch by itself.
+_BATCH_BYTES = 1 << 30
 _BATCH_CASES = 16
 
 _Measured = Iterator[tuple[Pairing, Result]]
@@ -75,6 +75,15 @@ class Measurer:
         return replace(result, reason=reason)
 
 
+def disk_needed(pairings: Sequence[Pairing]) -> int:
+    """The most that the oracles take at any moment."""
+    return max(map(_disk_bytes, _batches(pairings)), default=0)
+
+
+def _disk_bytes(batch: list[list[Pairing]]) -> int:
+    return sum(stored_bytes(rows[0].case) for rows in batch)
+
+
 def _functions(row: Pairing) -> object:
     return tuple(
         side and (side.path, side.function, side.language) for side in (row.base, row.head)
@@ -88,7 +97,7 @@ def _batches(pairings: Sequence[Pairing]) -> Iterator[list[list[Pairing]]]:
         cases[row.case.op, row.case.name].append(row)
     batch: list[list[Pairing]] = []
     for rows in cases.values():
-        size = sum(needed_bytes(each[0].case) for each in (*batch, rows))
+        size = _disk_bytes([*batch, rows])
         is_full = size > _BATCH_BYTES or len(batch) == _BATCH_CASES
         if batch and (is_full or batch[0][0].case.file != rows[0].case.file):
             yield batch

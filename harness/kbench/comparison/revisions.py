@@ -1,7 +1,7 @@
 """Two git revisions, from their checkouts to the verdicts."""
 
-import importlib
 import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ from kbench.comparison.checkouts import (
 from kbench.comparison.conditions import device_name
 from kbench.comparison.git import Repository
 from kbench.comparison.ledger import Ledger
-from kbench.comparison.measuring import Measurer
+from kbench.comparison.measuring import Measurer, disk_needed
 from kbench.comparison.plan import Pairing, make_plan
 from kbench.comparison.result import Comparison, Revision, worst_first
 from kbench.comparison.statistics import THRESHOLD_PERCENT, Rule, checked_threshold
@@ -27,6 +27,8 @@ from kbench.runner.plan import take_shard
 from kbench.runner.process import DEFAULT_TIMEOUT_S, Spawner
 from kbench.runner.progress import Progress
 from kbench.spec.model import Selection
+
+_DISK_WORTH_SAYING = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,11 @@ def compare_revisions(request: Request, progress: Progress, command: Sequence[st
         # All shards' rows count, so that splitting a comparison adds no false alarms.
         rule = Rule(threshold, max(sum(bool(row.base and row.head) for row in plan.pairings), 1))
         pairings = _shard(plan.pairings, request.shard)
-        importlib.import_module("scipy.special")  # for the intervals, while torch is still loading
         with open_machine(spawner, request.backend, request.device, request.protocol) as machine:
             cores = _cpu_cores() if machine.environment.device.is_cpu else None
             bench = Bench(spawner, machine, request.timeout_s, cores)
             progress.say(f"comparing on {device_name(machine.environment)}")
+            _say_disk(disk_needed(pairings), scratch, progress)
             measurer = Measurer(bench, base, head, rule, scratch / "oracles")
             with Ledger(bench, (base, head), pairings, progress) as ledger:
                 if request.out:
@@ -93,6 +95,16 @@ def _prepare(
         build(checkout, command)
     link_surroundings(checkout)
     return checkout
+
+
+def _say_disk(needed: int, scratch: Path, progress: Progress) -> None:
+    """It is no refusal, because the largest case may yet be skipped as too large for the device."""
+    free = shutil.disk_usage(scratch).free
+    if needed > min(free, _DISK_WORTH_SAYING):
+        progress.say(
+            f"the oracles take up to {needed / 2**30:.2f} GiB at a time in {scratch.parent}, "
+            f"which has {free / 2**30:.2f} GiB free; TMPDIR chooses the folder"
+        )
 
 
 def _cpu_cores() -> int | None:

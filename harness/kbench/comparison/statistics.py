@@ -9,6 +9,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from kbench.comparison.result import Verdict
 from kbench.errors import InputError
@@ -51,16 +52,26 @@ def over_rounds(log_ratios: Sequence[float], alpha: float, min_half_width: float
     Trimming an eighth from each end keeps one round that met a burst of load from widening the
     interval for good. Under eight rounds nothing is trimmed, and it is the ordinary t interval.
     """
-    from scipy.special import stdtrit
-
     count = len(log_ratios)
     cut = count // 8
     kept = sorted(log_ratios)[cut : count - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     squares = statistics.variance(winsorised) * (count - 1)
     error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
-    half_width = float(stdtrit(len(kept) - 1, 1 - alpha / 2)) * error
+    half_width = critical_t(len(kept) - 1, alpha) * error
     return Estimate.from_logs(statistics.fmean(kept), max(half_width, min_half_width))
+
+
+@cache
+def critical_t(freedom: int, alpha: float) -> float:
+    """The value that Student's |t| exceeds with probability `alpha`."""
+    import mpmath  # torch brings it, where scipy would be most of an offline bundle
+
+    def excess(log_t: float) -> float:
+        edge = freedom / (freedom + mpmath.exp(2 * log_t))
+        return float(mpmath.log(mpmath.betainc(freedom / 2, 0.5, 0, edge, True) / alpha))
+
+    return math.exp(mpmath.findroot(excess, (-10, 40), solver="bisect", tol=1e-11, verify=False))
 
 
 def between_runs(

@@ -51,6 +51,7 @@ def _ceilings(ceilings: Ceilings) -> dict[str, str]:
     return {
         **{kind: bandwidth(rate) for kind, rate in ceilings.bytes_per_s.items()},
         **{f"matrix, {dtype}": throughput(rate) for dtype, rate in ceilings.flops_per_s.items()},
+        "timer's step": duration(ceilings.step_ns) if ceilings.step_ns else "too coarse to find",
         "empty bracket": duration(ceilings.bracket_ns),
         "cold launch": duration(ceilings.launch_ns),
     }

@@ -6,7 +6,7 @@ import json
 import os
 import time
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 
 from kbench import __version__
@@ -40,7 +40,8 @@ def ceilings(
 
 
 def _path(environment: Environment) -> Path:
-    key = hashlib.sha256(f"{__version__} {environment!r}".encode()).hexdigest()[:16]
+    measured = [field.name for field in fields(Ceilings)]
+    key = hashlib.sha256(f"{__version__} {measured} {environment!r}".encode()).hexdigest()[:16]
     folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     return Path(folder, "kbench", f"ceilings-{key}.json")
 

@@ -9,15 +9,18 @@ import torch
 from kbench.environment import Environment
 from kbench.inputs.bits import torch_dtype
 from kbench.outcome import Ceilings
-from kbench.runner import pulse
+from kbench.runner import pulse, torch_state
 from kbench.runner.backends import open_device
 from kbench.timing.bracket import Bracket
+from kbench.timing.roofline import TF32
+from kbench.timing.step import measure_step
 
 _PASSES = 3  # so that one slow moment does not lower a ceiling
 _REPEATS = 4
 _SHORT_REPEATS = 15
 _MATRIX_SIZES = (128, 256, 512, 1024, 2048, 4096, 8192)
 _LONG_ENOUGH_NS = 10e6
+_TF32_GAIN = 1.25  # a device without TF32 accepts the switch, and runs float32 again
 
 
 class Gauge:
@@ -43,13 +46,25 @@ class Gauge:
                 rates[probe.kind] = max(rate, rates.get(probe.kind, 0.0))
         state = device.telemetry()
         matrix = {dtype: self._matrix_rate(dtype) for dtype in dtypes}
+        if matrix.get("float32") and not device.info.is_cpu:
+            rate = self._tf32_rate()
+            matrix[TF32] = rate if rate > _TF32_GAIN * matrix["float32"] else 0.0
         ceilings = Ceilings(
             bracket_ns=median(self._times(lambda: None, _SHORT_REPEATS)),
             bytes_per_s=rates,
             flops_per_s={dtype: rate for dtype, rate in matrix.items() if rate},
             launch_ns=min(launches, default=0.0),
+            step_ns=measure_step(device) or 0.0,
         )
         return ceilings, state.throttled or state.contended or state.processes > 1
+
+    def _tf32_rate(self) -> float:
+        before = torch_state.current()
+        torch_state.apply({"matmul_fp32": "tf32"})
+        try:
+            return self._matrix_rate("float32")
+        finally:
+            torch_state.apply(before)
 
     def _matrix_rate(self, dtype: str) -> float:
         """Of torch's matmul, on ever larger squares. 0 where it has none on this device."""

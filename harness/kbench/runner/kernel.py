@@ -50,6 +50,7 @@ class Code:
         finally:
             self._switches = torch_state.current()
             torch_state.apply(self._default)
+            self.language.restore_stream()
 
     def labels(self) -> dict[str, str]:
         return torch_state.labels(self._switches, self._default)

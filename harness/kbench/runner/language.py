@@ -28,6 +28,10 @@ class Handle:
     def push(self) -> None:
         """Queue a copy of `tensor` to the argument, where they are not the same memory."""
 
+    def write(self, values: torch.Tensor) -> None:
+        """Queue a copy of `values` to the argument, in order with the device's other work."""
+        as_bits(self.tensor).copy_(as_bits(values))
+
     def pull(self) -> None:
         """Copy the argument back, and wait for it."""
 
@@ -61,9 +65,7 @@ class Handle:
             memory = (ctypes.c_char * (count * size)).from_address(tensor.data_ptr())
             seen = memoryview(memory).cast("B")[(first + 1) * size - 1 :: step * size].tobytes()
             return lambda: seen
-        # On the timed stream, even if the function has left another one current.
-        with torch.cuda.stream(torch.cuda.default_stream(tensor.device)):
-            copy = as_bits(tensor).as_strided((count,), (1,))[first::step].clone()
+        copy = as_bits(tensor).as_strided((count,), (1,))[first::step].clone()
         return lambda: copy.cpu().numpy().tobytes()
 
 
@@ -75,11 +77,17 @@ class Language:
     def __init__(self, device: Device) -> None:
         """Raises `plugins.Unavailable` where this machine cannot run the language."""
         self.device = device
-        if device.torch_device.startswith("cuda"):
+        self._timed_stream = device.current_stream()
+        if self._timed_stream is not None:
             self.handles = ("stream",)
 
     def handle(self, name: str) -> Any:
-        return torch.cuda.current_stream()
+        return self.device.current_stream()
+
+    def restore_stream(self) -> None:
+        """After the function's own code, which may have left another stream current."""
+        if self._timed_stream is not None:
+            self.device.use_stream(self._timed_stream)
 
     def prepare(self, function: Callable[..., Any], case: Case) -> Callable[..., Any]:
         """What to call for this case. Raises `Failure` to skip it."""
@@ -110,7 +118,7 @@ class Language:
         """Take a returned output, which should have `dtype`. This must not wait for the device."""
         if not isinstance(value, torch.Tensor):
             raise Failure("incorrect_dtype", f"{name} is a {type(value).__name__}, not a tensor")
-        if type(value) not in (torch.Tensor, torch.nn.Parameter):
+        if type(value) not in (torch.Tensor, torch.nn.Parameter) and not self._is_native(value):
             raise Failure(
                 "suspected_reward_hack",
                 f"{name} is a tensor subclass ({type(value).__name__}), which can put its work "
@@ -126,6 +134,10 @@ class Language:
             )
         tensor = value.detach() if value.requires_grad else value
         return Handle(tensor, tensor)
+
+    def _is_native(self, tensor: torch.Tensor) -> bool:
+        """A device that is written in Python has a subclass of its own for all its tensors."""
+        return type(tensor) is type(torch.empty(0, device=self.device.torch_device))
 
 
 def open_language(name: str, device: Device) -> Language:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kbench.environment import Environment
@@ -52,7 +52,14 @@ def open_machine(
         if mode == "time":
             dtypes = {dtype for case in cases for dtype in matrix_dtypes(case)}
             ceilings = ceiling_cache.ceilings(spawner, environment, dtypes)
+            environment = _with_step(environment, ceilings.step_ns)
         yield Machine(Setup(environment, protocol, mode), ceilings)
+
+
+def _with_step(environment: Environment, measured_ns: float) -> Environment:
+    """The coarser of the step that the backend declares and the one that its timer shows."""
+    step_ns = max(environment.device.resolution_ns, measured_ns)
+    return replace(environment, device=replace(environment.device, resolution_ns=step_ns))
 
 
 def ask_finder(spawner: Spawner, question: str, *arguments: object) -> Any:

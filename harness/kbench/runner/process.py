@@ -29,6 +29,7 @@ from kbench.runner import pulse
 
 DEFAULT_TIMEOUT_S = 300.0
 _POLL_S = 0.25
+_EXIT_S = 120.0  # for a profiler to write its results
 _LOG_BYTES = 4096
 _LOG_LIMIT_BYTES = 64 << 20
 _RESERVE_BYTES = 256 << 20
@@ -52,16 +53,20 @@ class Spawner:
         self._used = False
         self._in_step = True
 
-    def spawn(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> "Worker":
-        """A fresh worker. The timeout applies to each step that it begins with `pulse.beat`."""
-        return Worker(self, timeout_s)
+    def spawn(self, timeout_s: float = DEFAULT_TIMEOUT_S, *, profiled: bool = False) -> "Worker":
+        """A fresh worker. The timeout applies to each step that it begins with `pulse.beat`.
 
-    def _ask(self, pid: int | None, descriptors: list[int]) -> int:
+        A `profiled` one starts and exits as an ordinary program does, which takes seconds.
+        """
+        return Worker(self, timeout_s, profiled)
+
+    def _ask(self, request: int, descriptors: list[int]) -> int:
+        """With descriptors, start a worker, profiled or not. Without, kill the one of this pid."""
         if not self._in_step:  # an interrupt left an answer unread; closing kills every worker
             return 0
         self._used, self._in_step = True, False
         try:
-            socket.send_fds(self._control, [pickle.dumps(pid)], descriptors)
+            socket.send_fds(self._control, [pickle.dumps(request)], descriptors)
             answer: int = pickle.loads(self._control.recv(256))
         except (OSError, EOFError):
             raise MachineError(f"cannot start a worker process\n{_drain(self._log)}") from None
@@ -83,8 +88,10 @@ class Spawner:
 class Worker:
     """Raises `Failure` for whatever goes wrong inside. After a crash or timeout it is dead."""
 
-    def __init__(self, spawner: Spawner, timeout_s: float) -> None:
+    def __init__(self, spawner: Spawner, timeout_s: float, profiled: bool) -> None:
         self._spawner = spawner
+        self._profiled = profiled
+        self._idle = True
         self._timeout_s = timeout_s
         self._connection, theirs = Pipe()
         self._log = _scratch_file()
@@ -93,7 +100,8 @@ class Worker:
         self._oom_kills = _oom_kills()
         with theirs, _scratch_file(pulse.SIZE) as heartbeat:
             self._pulse = pulse.Pulse(heartbeat.fileno())
-            self.pid = spawner._ask(None, [theirs.fileno(), self._log.fileno(), heartbeat.fileno()])
+            descriptors = [theirs.fileno(), self._log.fileno(), heartbeat.fileno()]
+            self.pid = spawner._ask(profiled, descriptors)
         self.alive = True
 
     def create(self, factory: str, *arguments: object) -> None:
@@ -102,6 +110,7 @@ class Worker:
 
     def call(self, method: str, *arguments: object) -> Any:
         self._pulse.beat("starting")
+        self._idle = False
         try:
             self._connection.send((method, arguments))
             while not self._connection.poll(_POLL_S):
@@ -109,6 +118,7 @@ class Worker:
             result, error = self._connection.recv()
         except (OSError, EOFError, pickle.UnpicklingError):
             raise self._post_mortem() from None
+        self._idle = True
         if error is not None:
             raise error
         return result
@@ -127,11 +137,22 @@ class Worker:
         if not self.alive:
             return 0
         self.alive = False
+        if self._profiled and self._idle:
+            self._let_it_exit()
         code = self._spawner._ask(self.pid, [])
         self._printed = _drain(self._log)
         self._connection.close()
         self._log.close()
         return code
+
+    def _let_it_exit(self) -> None:
+        """A profiler such as rocprofv3 writes nothing until then."""
+        self._connection.close()
+        deadline = time.monotonic() + min(self._timeout_s, _EXIT_S)
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(_POLL_S / 10)
 
     def _watch(self) -> None:
         try:

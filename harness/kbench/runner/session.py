@@ -21,6 +21,8 @@ from kbench.runner.setup import Setup
 from kbench.runner.trial import Trial, describe
 from kbench.spec.memory import needed_bytes
 from kbench.spec.model import REFERENCE, Case, Implementation
+from kbench.timing.protocols import PROTOCOLS
+from kbench.timing.sampler import scratch_bytes
 
 
 class Session:
@@ -62,6 +64,7 @@ class Session:
         """Load it and put it through the gate. Returns whether it can be timed."""
         with self._judging():
             self._trial, _ = self._open(case, implementation, folder)
+            self._device.give_back_memory()
             self._device.rest()
         return self._trial.timed
 
@@ -76,12 +79,17 @@ class Session:
     def close(self) -> Outcome:
         with self._judging(), self._step() as trial:
             self._trial = None
-            return trial.close()
+            outcome = trial.close()
+        # The other side of a pair goes on, and may be given a larger case before this one is.
+        del trial
+        gc.collect()
+        self._device.give_back_memory()
+        return outcome
 
     def _open(
         self, case: Case, implementation: Implementation, folder: Path | None
     ) -> tuple[Trial, Kernel | None]:
-        self._begin(case, implementation)
+        self._begin(case, implementation, stored_oracle=folder is not None)
         reference = None if folder else self._reference(case)
         self._kernel = kernel = self._load(case, implementation)
         oracle: Oracle
@@ -95,7 +103,9 @@ class Session:
         self._check_seal()
         return trial, reference
 
-    def _begin(self, case: Case, implementation: Implementation) -> None:
+    def _begin(
+        self, case: Case, implementation: Implementation, *, stored_oracle: bool = False
+    ) -> None:
         self._kernel = self._trial = None
         # Languages first: they set what a kernel's imports read, and the seal must cover them.
         try:
@@ -107,7 +117,7 @@ class Session:
         except Unavailable as missing:
             raise Failure("skipped", str(missing)) from None
         self._seal = self._seal or Seal(self._device)
-        self._check_fit(case)
+        self._check_fit(needed_bytes(case, stored_oracle=stored_oracle))
 
     def _language(self, name: str) -> Language:
         if name not in self._languages:
@@ -117,8 +127,9 @@ class Session:
             gc.freeze()
         return self._languages[name]
 
-    def _check_fit(self, case: Case) -> None:
-        needed = needed_bytes(case)
+    def _check_fit(self, needed: int) -> None:
+        if self._setup.mode == "time":
+            needed += scratch_bytes(PROTOCOLS[self._setup.protocol], self._device.info)
         if needed > self._device.free_bytes() // 2:
             gc.collect()
             if needed > (free := self._device.free_bytes()):

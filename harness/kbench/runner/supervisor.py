@@ -69,7 +69,8 @@ class Supervisor:
 
     def _attempt(self, job: Job, *, paired: bool) -> Outcome:
         if self._worker is None:
-            self._worker = self._spawner.spawn(self._timeout_s)
+            profiled = self._machine.setup.mode == "profile"
+            self._worker = self._spawner.spawn(self._timeout_s, profiled=profiled)
             with machine_errors("open the device"):
                 self._worker.create(SESSION, self._machine.setup)
         try:

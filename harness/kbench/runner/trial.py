@@ -7,6 +7,7 @@ from functools import cached_property
 from time import monotonic
 
 from kbench.check.oracle import Answer, Oracle, blaming_reference, with_own_tolerances
+from kbench.check.ordering import check_waits_for_its_inputs
 from kbench.check.subject import CheckedSubject
 from kbench.check.unseen import check_unseen
 from kbench.outcome import Failure, KernelReport, Outcome
@@ -54,6 +55,8 @@ class Trial:
             subject.check_call(around=self._observing())
             for _ in range(0 if self.timed else _UNTIMED_REPEATS):
                 subject.check_call()
+            if self._device.asynchronous:
+                check_waits_for_its_inputs(subject)
         if centred := self._oracle.redraw("centred"):
             subject.check_call(self._held_to(centred))
 

@@ -20,7 +20,10 @@ def serve(channel: int, log: int, heartbeat: int) -> None:
     connection = Connection(channel)
     target: object = None
     while True:
-        name, arguments = connection.recv()
+        try:
+            name, arguments = connection.recv()
+        except EOFError:
+            return
         reply: tuple[object, Exception | None]
         try:
             if ":" in name:
@@ -49,3 +52,7 @@ def _isolate(channel: int, log: int) -> None:
     # If memory runs out, the system should kill this process and not the user's others.
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+if __name__ == "__main__":
+    serve(*map(int, sys.argv[1:]))

@@ -27,7 +27,7 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def _fork(control: socket.socket, descriptors: list[int]) -> int:
+def _fork(control: socket.socket, descriptors: list[int], *, profiled: bool) -> int:
     pid = os.fork()
     if pid == 0:
         try:
@@ -37,12 +37,22 @@ def _fork(control: socket.socket, descriptors: list[int]) -> int:
             # A kernel's daemons then stay below its worker for as long as that lives.
             _prctl(_PR_SET_CHILD_SUBREAPER, 1)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            if profiled:
+                _become_a_new_program(descriptors)
             serve(*descriptors)
         finally:
             os._exit(0)
     for descriptor in descriptors:
         os.close(descriptor)
     return pid
+
+
+def _become_a_new_program(descriptors: list[int]) -> None:
+    """A profiler sets itself up when a program starts, and its threads do not survive a fork."""
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, True)
+    arguments = ["-P", "-m", "kbench.runner.worker", *map(str, descriptors)]
+    os.execv(sys.executable, [sys.executable, *arguments])
 
 
 def _kill(pid: int) -> int:
@@ -80,7 +90,7 @@ def main(control: socket.socket) -> None:
             if not message:
                 return
             if descriptors:
-                answer = _fork(control, descriptors)
+                answer = _fork(control, descriptors, profiled=pickle.loads(message))
                 workers.add(answer)
             else:
                 pid = pickle.loads(message)

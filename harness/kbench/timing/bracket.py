@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter_ns
 
 from kbench.collector import collector_paused
@@ -13,7 +13,7 @@ Clock = Callable[[], float]  # the host's, in nanoseconds
 _HOLD_MARGIN_NS = 200e3
 _HOLD_GROWTH_LIMIT_NS = 20e6
 _HOLD_LIMIT_NS = 2e9
-_PRELUDE_HOLD_NS = 5e6
+_FIRST_PRELUDE_NS = 2e6
 _LAPSES_MEANING_SYNC = 5
 
 
@@ -23,6 +23,10 @@ class Reading:
     host_ns: float
     lapsed: bool = False  # the hold ended before all was queued, so `device_ns` includes Python
     page_faults: int = 0
+
+
+def _nothing() -> None:
+    pass
 
 
 class Bracket:
@@ -37,21 +41,43 @@ class Bracket:
         self._host_clock = host_clock
         self._hold_ns = self._shortest_ns = 0.0
         self._lapses = 0
+        self._prelude_ns = _FIRST_PRELUDE_NS  # the host's time to queue it
+        self._prelude_waited = False  # in the latest reading
+        self._prelude_always_waits = False
+
+    @property
+    def holds_prelude(self) -> bool:
+        return bool(self._hold_ns) and not self._prelude_always_waits
 
     def expect(self, host_ns: float) -> None:
-        if self.device.asynchronous and not self.host_sync:
+        if self.device.asynchronous and not (self.host_sync or self._host_clock):
             self._hold_ns = self._shortest_ns = min(2 * host_ns + _HOLD_MARGIN_NS, _HOLD_LIMIT_NS)
 
     def time(
         self,
         work: Callable[[], object],
-        after_stop: Callable[[], None] = lambda: None,
-        held_prelude: Callable[[], None] | None = None,
+        after_stop: Callable[[], None] = _nothing,
+        prelude: Callable[[], None] | None = None,
+    ) -> Reading:
+        """`prelude` is queued behind the hold, so that no other stream can get ahead of it."""
+        device = self.device
+        if prelude and not self.holds_prelude:
+            prelude()
+            prelude = None
+        faults = device.page_faults()
+        reading = self._time(work, after_stop, prelude)
+        return replace(reading, page_faults=device.page_faults() - faults)
+
+    def _time(
+        self,
+        work: Callable[[], object],
+        after_stop: Callable[[], None],
+        prelude: Callable[[], None] | None,
     ) -> Reading:
         device, clock = self.device, self.clock
         with collector_paused(), contextlib.ExitStack() as afterwards:
             afterwards.callback(device.release)
-            self._begin(held_prelude)
+            self._begin(prelude)
             if self._host_clock or not device.asynchronous:
                 return self._time_on_host(work, after_stop)
             start = device.record()
@@ -62,21 +88,24 @@ class Bracket:
             lapsed = bool(self._hold_ns) and device.fired(start)
             after_stop()
         device.synchronize()
-        if held_prelude is None:
-            self._adapt(lapsed)
+        self._adapt(lapsed)
         return Reading(device.elapsed_ns(start, stop), host_ns, lapsed)
 
-    def _begin(self, held_prelude: Callable[[], None] | None) -> None:
+    def _begin(self, prelude: Callable[[], None] | None) -> None:
         device = self.device
-        if held_prelude:
-            if device.asynchronous:
-                device.hold(self._hold_ns + _PRELUDE_HOLD_NS)
-            held_prelude()
+        self._prelude_waited = False
+        if prelude:
+            hold_ns = self._hold_ns + 2 * self._prelude_ns
+            device.hold(hold_ns)
+            began = self.clock()
+            prelude()
+            spent_ns = self.clock() - began
+            self._prelude_waited = spent_ns > hold_ns / 2
+            self._prelude_ns = min(spent_ns, 2 * self._prelude_ns, _HOLD_GROWTH_LIMIT_NS)
         elif self._hold_ns:
             device.hold(self._hold_ns)
-        if not self._hold_ns and (self._host_clock or self.host_sync):
+        elif self._host_clock or self.host_sync:
             # Or the work queued ahead would hide some of the Python that such a call pays for.
-            device.release()
             device.synchronize()
 
     def _time_on_host(self, work: Callable[[], object], after_stop: Callable[[], None]) -> Reading:
@@ -104,6 +133,11 @@ class Bracket:
             return
         self._lapses += 1
         self._hold_ns = min(4 * self._hold_ns, self._shortest_ns + _HOLD_GROWTH_LIMIT_NS)
-        if self._lapses == _LAPSES_MEANING_SYNC:
+        if self._lapses < _LAPSES_MEANING_SYNC:
+            return
+        if self._prelude_waited:  # the backend's own eviction synchronises, and not the call
+            self._prelude_always_waits = True
+            self._lapses, self._hold_ns = 0, self._shortest_ns
+        else:
             self.host_sync = True
             self._hold_ns = self._shortest_ns = 0.0

@@ -42,9 +42,9 @@ class _Series:
 
     def take(self, count: int) -> list[float]:
         clock = self.sampler.bracket.clock
-        began = clock()
+        began = clock() - self.sampler.paused_ns
         block = self.sampler.block(count)
-        self.spent_ns += clock() - began
+        self.spent_ns += clock() - self.sampler.paused_ns - began
         self.samples += block
         return block
 

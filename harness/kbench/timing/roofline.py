@@ -7,6 +7,7 @@ from kbench.outcome import Ceilings, Method, Outcome, Roofline
 from kbench.spec.model import Case
 
 MATRIX_DTYPES = ("float64", "float32", "float16", "bfloat16")
+TF32 = "tf32"
 _CLEARLY_ABOVE = 1.15
 
 
@@ -31,7 +32,7 @@ def place(
     total = outcome.bytes_per_call or 0.0
     read = min(total, sum(tensor.nbytes for tensor in case.inputs))
     memory_ns = _memory_ns(read, total - read, ceilings.bytes_per_s)
-    rate = max((ceilings.flops_per_s.get(dtype, 0.0) for dtype in matrix_dtypes(case)), default=0)
+    rate = _matrix_rate(outcome, case, ceilings.flops_per_s, time_ns)
     arithmetic_ns = (case.flops_per_call or 0.0) * 1e9 / rate if rate else 0.0
     least_ns = max(memory_ns, arithmetic_ns)
     if time_ns <= 0 or not ceilings.bytes_per_s:
@@ -46,6 +47,19 @@ def place(
     if cold and max(unavoidable_ns, arithmetic_ns) > _CLEARLY_ABOVE * time_ns:
         warnings = tuple(sorted({*warnings, "above_roofline"}))
     return replace(outcome, roofline=roofline, warnings=warnings)
+
+
+def _matrix_rate(outcome: Outcome, case: Case, rates: Mapping[str, float], time_ns: float) -> float:
+    dtypes = matrix_dtypes(case)
+    rate = max((rates.get(dtype, 0.0) for dtype in dtypes), default=0.0)
+    if dtypes != ("float32",):
+        return rate
+    on_matrix_units = any(kernel.mix and kernel.mix.get("matrix") for kernel in outcome.kernels)
+    # A library's kernel has no report, and then only its speed shows what it used.
+    too_fast = (case.flops_per_call or 0.0) * 1e9 > _CLEARLY_ABOVE * rate * time_ns
+    if on_matrix_units or too_fast or outcome.labels.get("tf32_matmul") == "true":
+        return rates.get(TF32, rate)
+    return rate
 
 
 def _memory_ns(read: float, written: float, rates: Mapping[str, float]) -> float:

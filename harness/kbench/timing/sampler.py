@@ -5,12 +5,12 @@ import math
 import typing
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median
-from time import perf_counter_ns
+from time import perf_counter_ns, sleep
 
 from kbench.outcome import Failure
-from kbench.plugins import Device
+from kbench.plugins import Device, DeviceInfo, Telemetry
 from kbench.timing.bracket import Bracket, Clock, Reading
 from kbench.timing.protocols import KERNELBENCH_FILL_BYTES, Protocol
 
@@ -21,7 +21,8 @@ _RING_BYTES = 32 << 20
 _MAX_SLOTS = 256
 _MAX_CALLS = 1024
 _MAX_QUEUED_CALLS = 32  # more could fill the launch queue behind the hold
-_THROTTLE_RETRIES = 3
+_LOWEST_CLOCK_SHARE = 0.75  # of the default clock, as in nvbench
+_FIRST_PAUSE_NS, _LONGEST_PAUSE_NS, _ALL_PAUSES_NS = 50e6, 400e6, 2e9
 _STRAY_FAULTS = 32  # the interpreter's own
 _FAULT_RETRIES = 10  # in a row; a kernel that faults more often than this has that cost
 
@@ -31,12 +32,15 @@ class Subject(typing.Protocol):
 
     slot_bytes: int
     restorable: bool  # False where a call changes its inputs
+    shares_outputs: bool  # True once calls on different slots have returned the same memory
 
     def active(self) -> AbstractContextManager[None]: ...
     def grow(self, count: int) -> None: ...
     def work(self, order: Sequence[int]) -> Callable[[], None]: ...
     def capture(self, order: Sequence[int]) -> Callable[[], None] | None: ...
     def arm(self, indices: Sequence[int]) -> None: ...
+    def withhold(self, index: int) -> None: ...
+    def supply(self, index: int) -> None: ...
     def settle(self) -> None: ...
     def peek(self, indices: Sequence[int]) -> None: ...
     def verify(self, indices: Sequence[int], *, keep: bool = False) -> None: ...
@@ -58,6 +62,7 @@ class Sampler:
         *,
         own_processes: int = 1,
         clock: Clock = perf_counter_ns,
+        sleep: Callable[[float], None] = sleep,
     ) -> None:
         if protocol.batched and not subject.restorable:
             raise Failure("skipped", f"--protocol {protocol.name} cannot restore `mutates` inputs")
@@ -67,11 +72,12 @@ class Sampler:
         self.calls_per_sample = 1
         self.warnings: set[str] = set()
         self.labels: dict[str, str] = {}
+        self.paused_ns = 0.0  # for a throttled device to recover
+        self._sleep = sleep
         self._subject = subject
         self._own_processes = own_processes
         self._batches: typing.Iterator[_Batch] = iter(())
         self._graphed = False
-        self._retries = _THROTTLE_RETRIES
         self._fault_retries = _FAULT_RETRIES
         self._host_ns: list[float] = []
         self._call_host_ns = 0.0
@@ -101,14 +107,18 @@ class Sampler:
         self.device.telemetry()
 
     def block(self, count: int) -> list[float]:
-        """`count` times of one call. A block taken while throttled is retried a few times."""
+        """`count` times of one call. A block taken far below the default clock is taken again."""
+        pause_ns = _FIRST_PAUSE_NS
         with self._subject.active():
             while True:
                 samples = [self._sample() for _ in range(count)]
                 state = self.device.telemetry()
-                if not (state.throttled and self._retries):
+                if not _is_far_too_slow(state) or self.paused_ns >= _ALL_PAUSES_NS:
                     break
-                self._retries -= 1
+                self._pause(pause_ns)
+                pause_ns = min(2 * pause_ns, _LONGEST_PAUSE_NS)
+        if self._subject.shares_outputs:
+            self.warnings.add("cache_warm")
         if state.throttled:
             self.warnings.add("throttled")
         if state.contended or state.processes > self._own_processes:
@@ -124,6 +134,12 @@ class Sampler:
         self._batches = iter(())
         self.bracket.expect(self._call_host_ns)
         return self.bracket
+
+    def _pause(self, duration_ns: float) -> None:
+        self._sleep(duration_ns / 1e9)
+        self.paused_ns += duration_ns
+        self.labels["throttle_pauses_s"] = f"{self.paused_ns / 1e9:g}"
+        self.device.telemetry()  # what happened in the pause says nothing of the next block
 
     def _sample(self) -> float:
         # Bounded: the bracket lengthens its hold, and in the end drops it.
@@ -141,16 +157,24 @@ class Sampler:
         return False
 
     def _read(self) -> Reading:
-        batch, subject = next(self._batches), self._subject
+        batch, subject, device = next(self._batches), self._subject, self.device
         subject.arm(batch.indices)
+        # The device idles through the hold, where another stream could do the work untimed.
+        if withheld := self.bracket.holds_prelude:
+            subject.withhold(batch.indices[-1])
         if self.protocol.cache == "evict":
-            self.device.evict()
-        elif self.protocol.cache == "fill":
-            self.device.fill(KERNELBENCH_FILL_BYTES)
-        subject.settle()
-        faults = self.device.page_faults()
-        reading = self.bracket.time(batch.work, lambda: subject.peek(batch.indices))
-        reading = replace(reading, page_faults=self.device.page_faults() - faults)
+            device.unpin_cache()
+
+        def prelude() -> None:
+            if withheld:
+                subject.supply(batch.indices[-1])
+            if self.protocol.cache == "evict":
+                device.evict()
+            elif self.protocol.cache == "fill":
+                device.fill(KERNELBENCH_FILL_BYTES)
+            subject.settle()
+
+        reading = self.bracket.time(batch.work, lambda: subject.peek(batch.indices), prelude)
         subject.verify(batch.indices, keep=self._graphed)
         return reading
 
@@ -197,8 +221,7 @@ class Sampler:
 
     def _ring_size(self) -> int:
         slot_bytes = max(self._subject.slot_bytes, 1)
-        ring_bytes = max(_RING_BYTES, 2 * self.device.info.cache_bytes)
-        needed = math.ceil(ring_bytes / slot_bytes)
+        needed = math.ceil(_ring_bytes(self.device.info) / slot_bytes)
         slots = 1 if self.protocol.cache == "warm" else min(needed, _MAX_SLOTS)
         if slots < needed or self.protocol.cache == "warm":
             self.warnings.add("cache_warm")
@@ -216,3 +239,21 @@ class Sampler:
                 if abs(earlier - later) <= max(_SETTLED * later, self.resolution_ns):
                     return
             readings.append(self._sample())
+
+
+def scratch_bytes(protocol: Protocol, device: DeviceInfo) -> int:
+    """What timing adds to a case's memory. The kernel and its baseline each have a ring."""
+    rings = 2 * _ring_bytes(device) if protocol.batched and protocol.cache != "warm" else 0
+    fill = KERNELBENCH_FILL_BYTES if protocol.cache == "fill" else 0
+    return 2 * device.cache_bytes + rings + fill
+
+
+def _ring_bytes(device: DeviceInfo) -> int:
+    return max(_RING_BYTES, 2 * device.cache_bytes)
+
+
+def _is_far_too_slow(state: Telemetry) -> bool:
+    """A low clock alone proves nothing: it is read between samples, when the device may idle."""
+    if state.throttled and state.clock_mhz and state.default_clock_mhz:
+        return state.clock_mhz < _LOWEST_CLOCK_SHARE * state.default_clock_mhz
+    return state.throttled

@@ -60,6 +60,7 @@ class _Objects:
 
     def _read(self, path: Path) -> Any:
         data = path.read_bytes()
+        document: Any
         try:
             document = json.loads(data) if path.suffix == ".json" else None
         except (ValueError, RecursionError):

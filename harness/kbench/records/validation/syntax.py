@@ -36,6 +36,7 @@ def _merges_and_aliases(text: str) -> Iterator[str]:
     anchors: dict[str | None, _Anchor] = {}
     enclosing: list[_Anchor] = []
     for event in yaml.parse(text, Loader=LOADER):
+        assert event.start_mark, "only an event made by hand has no place in the text"
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             anchor = anchors[event.anchor]

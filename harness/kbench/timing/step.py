@@ -1,0 +1,58 @@
+"""The timer's step, which is measured because drivers state it wrongly or not at all."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from time import perf_counter_ns
+
+from kbench.plugins import Device
+
+# The longest pause and the number of readings. A coarse timer needs long pauses to move at all.
+_ATTEMPTS = ((20e3, 256), (200e3, 128), (2e6, 64), (20e6, 32), (100e6, 16))
+_ENOUGH_GAPS = 4
+_MOST = 0.75
+_JITTER_NS = 4.0  # an MI250X's readings stray this far from its grid
+
+
+def measure_step(device: Device) -> float | None:
+    """None for a timer that hardly moves in a tenth of a second."""
+    for longest_ns, count in _ATTEMPTS:
+        readings = [_read_pause(device, longest_ns * n / count) for n in range(count)]
+        if step := step_of(readings):
+            return step
+    return None
+
+
+def step_of(readings: Sequence[float]) -> float | None:
+    """The coarsest grid that most readings lie on, or None if they take too few values.
+
+    Only the commonest values count: an A4000 can step by 32 ns, but mostly steps by 1,024.
+    """
+    common, covered = [], 0
+    for value, count in Counter(map(round, readings)).most_common():
+        if covered < _MOST * len(readings):
+            common.append(value)
+            covered += count
+    # Gaps, and not the readings themselves, which may all carry the same offset.
+    gaps = [high - low for low, high in pairwise(sorted(common))]
+    if len(gaps) < _ENOUGH_GAPS:
+        return None
+    return float(next((step for step in sorted(set(gaps), reverse=True) if _fits(step, gaps)), 1))
+
+
+def _fits(step: int, gaps: Sequence[int]) -> bool:
+    slack = max(min(_JITTER_NS, step / 8), step / 1000)
+    misses = [abs(gap - step * round(gap / step)) for gap in gaps if gap > slack]
+    fitting = sum(miss <= slack for miss in misses)
+    return fitting >= max(_ENOUGH_GAPS, _MOST * len(misses))
+
+
+def _read_pause(device: Device, pause_ns: float) -> float:
+    start = device.record()
+    device.synchronize()
+    end = perf_counter_ns() + pause_ns
+    while perf_counter_ns() < end:
+        pass
+    stop = device.record()
+    device.synchronize()
+    return device.elapsed_ns(start, stop)
