@@ -10,6 +10,7 @@ _BENCHMARKS = (
     "history_speed",
     "compare_verdicts",
     "zoo_repeats",
+    "self_test_repeats",
 )
 
 

@@ -1,4 +1,4 @@
-"""Where the shipped case files are."""
+"""Where the shipped case files and kernels are."""
 
 from pathlib import Path
 
@@ -8,3 +8,7 @@ def cases_folder() -> Path:
     package = Path(__file__).resolve().parent
     packaged = package / "_data" / "cases"
     return packaged if packaged.is_dir() else package.parents[1] / "cases"
+
+
+def self_test_folder() -> Path:
+    return cases_folder().parent / "kernels" / "self_test"

@@ -1,15 +1,18 @@
 """What `kbench doctor` prints."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from rich.text import Text
 
+from kbench.environment import Environment
 from kbench.outcome import Ceilings
 from kbench.plugins import DeviceInfo
 from kbench.report.lines import wrap, write
 from kbench.report.text import bandwidth, duration, throughput, visible
 from kbench.runner.doctor import Examination
+from kbench.selftest.result import Finding, SelfTest
 
 
 def print_examination(found: Examination) -> None:
@@ -22,16 +25,41 @@ def print_examination(found: Examination) -> None:
         "toolkit": device.toolkit,
         **device.libraries,
     }
-    where = f"{device.product} (--backend {environment.backend} --device {environment.index})"
     sections = {
         "Versions": {name: version for name, version in versions.items() if version},
         "Backends": {name: _devices(devices) for name, devices in found.backends.items()},
-        f"Languages on {'the CPU, NOT A GPU: ' * device.is_cpu}{where}": found.languages,
+        f"Languages on {_where(environment)}": found.languages,
         "Optional parts": found.features,
         "Ceilings, as measured now": _ceilings(found.ceilings),
     }
     lines = [line for title, facts in sections.items() for line in _section(title, facts)]
     write(lines[:-1], sys.stdout)
+
+
+def print_self_test_title(environment: Environment) -> None:
+    write(list(wrap(visible(f"Self-test on {_where(environment)}"), "", style="bold")), sys.stdout)
+
+
+def print_finding(name: str, finding: Finding) -> None:
+    status = finding.status.upper() if finding.status == "failed" else finding.status
+    summary = visible(finding.summary.partition("\n")[0])  # --json has any traceback
+    write(list(wrap(summary, f"  {status:7} {name.replace('_', ' '):18} ")), sys.stdout)
+
+
+def print_self_test_result(result: SelfTest) -> None:
+    counts = Counter(finding.status for finding in result.checks.values())
+    line = (
+        f"{', '.join(f'{n} {status}' for status, n in counts.items())}, in {result.seconds:.0f} s."
+    )
+    if not result.passed:
+        line += " Do not trust this backend's figures here. For a bug report, add --json."
+    write(list(wrap(line, "")), sys.stdout)
+
+
+def _where(environment: Environment) -> str:
+    device = environment.device
+    options = f"--backend {environment.backend} --device {environment.index}"
+    return f"{'the CPU, NOT A GPU: ' * device.is_cpu}{device.product} ({options})"
 
 
 def _section(title: str, facts: Mapping[str, str]) -> Iterator[Text]:

@@ -33,6 +33,9 @@ class Finder:
         """Each backend's devices, or why it has none."""
         return {name: _devices(point) for name, point in sorted(_points().items())}
 
+    def languages(self, backend: str) -> tuple[str, ...]:
+        return _load(_points()[backend]).languages
+
     def language_state(self, environment: Environment, name: str) -> str:
         device = open_device(environment)
         try:

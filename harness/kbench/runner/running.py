@@ -55,7 +55,7 @@ def execute(request: Request, progress: Progress, command: Sequence[str] = ()) -
             repeat = partial(_repeat_command, request)
             supervisor = Supervisor(spawner, machine, request.timeout_s, repeat)
             if not request.stored:
-                kept = _InMemory()
+                kept = InMemory()
                 supervisor.run(cases, kept, progress)
                 return Run(kept.in_order(cases), machine.environment)
             start = partial(RunWriter.create, request.out)
@@ -91,7 +91,7 @@ def _offering_resume(path: Path, progress: Progress) -> Iterator[None]:
         raise
 
 
-class _InMemory:
+class InMemory:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str, str], Row] = {}
 

@@ -57,7 +57,7 @@ class Bracket:
         self,
         work: Callable[[], object],
         after_stop: Callable[[], None] = _nothing,
-        prelude: Callable[[], None] | None = None,
+        prelude: Callable[[], object] | None = None,
     ) -> Reading:
         """`prelude` is queued behind the hold, so that no other stream can get ahead of it."""
         device = self.device
@@ -72,7 +72,7 @@ class Bracket:
         self,
         work: Callable[[], object],
         after_stop: Callable[[], None],
-        prelude: Callable[[], None] | None,
+        prelude: Callable[[], object] | None,
     ) -> Reading:
         device, clock = self.device, self.clock
         with collector_paused(), contextlib.ExitStack() as afterwards:
@@ -91,7 +91,7 @@ class Bracket:
         self._adapt(lapsed)
         return Reading(device.elapsed_ns(start, stop), host_ns, lapsed)
 
-    def _begin(self, prelude: Callable[[], None] | None) -> None:
+    def _begin(self, prelude: Callable[[], object] | None) -> None:
         device = self.device
         self._prelude_waited = False
         if prelude:
