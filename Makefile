@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup run test lint gpu-test bench gpu-bench
+.PHONY: setup run test lint gpu-test bench gpu-bench gpu-bundle
 
 setup: $(VENV)/.installed
 
@@ -32,5 +32,8 @@ bench: setup
 
 gpu-bench: setup
 	$(BIN)/python -m benchmarks.gpu
+
+gpu-bundle: setup
+	$(BIN)/python scripts/gpu_bundle.py $(BUNDLE_OPTIONS)
 
 -include nightly.mk docker/images.mk

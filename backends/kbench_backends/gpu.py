@@ -26,7 +26,6 @@ def device_properties(platform: str, built_for: str | None, remedy: str) -> list
 
 def _count_devices() -> int:
     """Torch may take its count from AMD SMI or NVML, which can find none on a working card."""
-    torch.cuda.init()
     # Torch checks every index against this, in the kernel's calls as well as in ours.
     count: int = torch._C._cuda_getDeviceCount()
     torch.cuda._cached_device_count = count

@@ -94,8 +94,9 @@ class OpenClDevice(Device):
             self._timer.cancel()
             self._timer.join()
             self._timer = None
-            self.queue.flush()
+            # In this order, since PyOpenCL keeps the GIL in a flush that a driver may block in.
             self._open_gate()
+            self.queue.flush()
 
     def spin(self, duration_ns: float) -> None:
         self._spin(int(duration_ns * self._steps_per_ns))

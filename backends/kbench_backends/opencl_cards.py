@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import uuid
+from pathlib import Path
 from typing import Any
 
 from kbench_backends import opencl_devices
@@ -11,6 +12,7 @@ from kbench_backends.nvml import Nvml
 
 _DEVICE_UUID_KHR, _DEVICE_PCI_BUS_INFO_KHR = 0x106A, 0x410F
 _KHR_BYTES = 16  # of either answer
+_PCI_DRIVERS = Path("/sys/bus/pci/drivers")
 
 
 def vendor(device: Any) -> str:
@@ -42,13 +44,21 @@ def _bus_id(device: Any) -> str | None:
     if "cl_khr_pci_bus_info" in extensions and (info := _ask(device, _DEVICE_PCI_BUS_INFO_KHR)):
         domain, bus, slot, _ = struct.unpack("4I", info)
     elif "cl_nv_device_attribute_query" in extensions:
-        domain, bus, slot = 0, device.pci_bus_id_nv, device.pci_slot_id_nv >> 3
+        bus, slot = device.pci_bus_id_nv, device.pci_slot_id_nv >> 3
+        domain = _domain("nvidia", bus, slot)
     elif "cl_amd_device_attribute_query" in extensions:
         place = device.topology_amd
-        domain, bus, slot = 0, place.bus & 0xFF, place.device  # its bus is a signed byte
+        bus, slot = place.bus & 0xFF, place.device  # its bus is a signed byte
+        domain = _domain("amdgpu", bus, slot)
     else:
         return None
     return f"{domain:04x}:{bus:02x}:{slot:02x}.0"
+
+
+def _domain(driver: str, bus: int, slot: int) -> int:
+    """The vendors' older queries leave it out, so it is looked up among the driver's cards."""
+    cards = list((_PCI_DRIVERS / driver).glob(f"*:{bus:02x}:{slot:02x}.0"))
+    return int(cards[0].name.partition(":")[0], 16) if len(cards) == 1 else 0
 
 
 def _uuid(device: Any) -> str | None:

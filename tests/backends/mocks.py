@@ -43,7 +43,6 @@ class TorchCuda:
         described = SimpleNamespace(**_SHARED, **properties)
         functions = {
             "is_available": lambda: True,
-            "init": lambda: None,
             "device_count": self._device_count,
             "get_device_properties": lambda device: self._require(device) or described,
             "set_device": lambda device: self.log.append(f"device {device}"),

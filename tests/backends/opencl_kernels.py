@@ -49,3 +49,14 @@ def waits(queue, x, out):
 def overruns(queue, x, out):
     _launch(queue, x, out, shift=1)
     _launch(queue, x, out)
+
+
+def starts_early(queue, x, out):
+    """On a queue of its own, so that all its work would be done during the hold."""
+    side = _side_queue(queue)
+    _kernel(queue)(side, x.shape, None, x.data, out.data, np.int32(0), np.int32(0)).wait()
+
+
+@cache
+def _side_queue(queue):
+    return cl.CommandQueue(queue.context)

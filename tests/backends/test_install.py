@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -37,3 +38,22 @@ def test_the_driver_decides_torch_and_the_extras(tmp_path, header, capability, i
     chosen = set(project.partition("[")[2].rstrip("]").split(","))
     assert extra in chosen
     assert chosen <= EXTRAS.keys()
+
+
+@pytest.mark.parametrize(("counted", "kept"), [(0, False), (2, True)])
+def test_amd_smi_is_removed_if_it_makes_torch_miscount(tmp_path, counted, kept):
+    (tmp_path / "amdsmi.py").touch()
+    (tmp_path / "torch.py").write_text(
+        f"class cuda:\n    device_count = lambda: {counted}\n"
+        "class _C:\n    _cuda_getDeviceCount = lambda: 2\n"
+    )
+    body = f'[ "$1" = -c ] && exec {sys.executable} "$@"\necho "$@" >>{tmp_path}/pip'
+    python = program(tmp_path / "python", body)
+    script = (ROOT / "scripts/install.sh").read_text().replace("/dev/kfd", str(python))
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(tmp_path)}
+    program(tmp_path / "nvidia-smi", "exit 1")
+    output = subprocess.check_output(
+        ["bash", "-c", script, "install.sh", python], env=env, text=True
+    )
+    assert ("uninstall" not in (tmp_path / "pip").read_text()) is kept
+    assert ("miscount" not in output) is kept

@@ -1,12 +1,18 @@
 """The real command on a CUDA or ROCm device."""
 
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
 
 from kbench import load
-from tests.support import kbench, rows
+from tests.support import ROOT, kbench, rows
 from tests.toy import write_op
 
 pytestmark = pytest.mark.gpu
@@ -27,6 +33,8 @@ def run(folder, *arguments):
 
 
 def run_double(folder, protocol, *names, sizes=(1 << 20,)):
+    if any(name.startswith("cupy") for name in names):
+        pytest.importorskip("cupy")
     candidates = [f"{n}: {KERNELS}:{n}{'@cupy' if n.startswith('cupy') else ''}" for n in names]
     file = write_op(folder, candidates=candidates, sizes=sizes)
     found = run(folder, file, "--protocol", protocol)
@@ -74,7 +82,7 @@ def test_kernelbench_takes_its_100_samples(tmp_path):
 
 @pytest.mark.parametrize("op", OPS)
 def test_the_shipped_kernels_are_right_on_smoke_and_edge_cases(op):
-    names = {"triton"} if op == "sdpa" else {"triton", "cuda"}
+    names = {"triton"} if op == "sdpa" or not find_spec("cupy") else {"triton", "cuda"}
     options = [word for name in names for word in ("--impl", name)]
     presets = "--preset", "smoke", "--preset", "edge"
     found = check(f"cases/{op}.yaml", *presets, *options)
@@ -94,3 +102,78 @@ def test_compiled_kernels_are_timed_with_their_reports(tmp_path):
     _, *candidates = found.results
     assert [row.status for row in candidates] == ["passed", "passed"]
     assert all(row.speedup and row.kernels[0].registers for row in candidates)
+
+
+def doctor(*options):
+    return json.loads(kbench("doctor", *options, "--json").stdout)
+
+
+def test_eviction_displaces_lines_marked_evict_last():
+    found = doctor("--self-test", "--backend", BACKEND)["checks"]["eviction"]
+    assert found["status"] == "passed", found["summary"]
+    assert found["figures"]["pinned_eviction_adds_ns"] > 0, found["summary"]
+
+
+def test_the_card_is_found_where_the_management_library_counts_none(tmp_path):
+    blind = "import torch\ntorch.cuda._device_count_nvml = torch.cuda._device_count_amdsmi = int\n"
+    (tmp_path / "sitecustomize.py").write_text(blind)
+    path = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
+    done = kbench("check", write_op(tmp_path), "--backend", BACKEND, env={"PYTHONPATH": path})
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_telemetry_knows_the_clock_that_throttling_is_judged_by():
+    pytest.importorskip("amdsmi" if torch.version.hip else "pynvml")
+    script = (
+        "from kbench.runner.backends import Finder, open_device\n"
+        f"state = open_device(Finder().choose({BACKEND!r}, 0)).telemetry()\n"
+        "print(state.clock_mhz, state.default_clock_mhz)"
+    )
+    now, default = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert 0 < now < 2 * default < 10_000
+
+
+@pytest.mark.skipif(not torch.version.cuda, reason="no GPU of NVIDIA's, whose default is TF32")
+def test_a_float32_dot_is_told_about_tf32_and_has_its_ceiling():
+    if torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("TF32 came with sm_80")
+    dots = Path(__file__).with_name("gpu_dots.py")
+    chosen = [f"--candidate={dots}:{name}@triton" for name in ("default", "ieee")]
+    _, default, ieee = check(ROOT / "tests/standin/product.yaml", *chosen)
+    assert (default["status"], ieee["status"]) == ("incorrect_numerical", "checked")
+    assert "TF32" in default["reason"]
+    rates = doctor("--backend", BACKEND)["ceilings"]["flops_per_s"]
+    assert rates.get("tf32", float("inf")) > rates["float32"]
+    assert "tf32" in rates or torch.cuda.get_device_capability() in ((8, 6), (8, 9), (12, 0))
+
+
+def test_the_vendors_profiler_sees_the_profiled_call(tmp_path):
+    tool = "rocprofv3" if torch.version.hip else "ncu"
+    if not shutil.which(tool):
+        pytest.skip(f"{tool} is not installed")
+    options = {
+        "ncu": "--profile-from-start off --target-processes all --clock-control none",
+        "rocprofv3": "--kernel-trace --selected-regions --output-format csv -d trace -o %pid% --",
+    }
+    command = [sys.executable, "-m", "kbench", "run", write_op(tmp_path), "--profile"]
+    words = [tool, *options[tool].split(), *command]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    if "ERR_NVGPUCTRPERM" in done.stdout + done.stderr:
+        pytest.skip("this user may not read the GPU's counters")
+    assert done.returncode == 0, done.stdout + done.stderr
+    traces = [path.read_text() for path in tmp_path.rglob("*kernel_trace.csv")]
+    assert "elementwise_kernel" in "".join([done.stdout, *traces])
+
+
+def test_opencl_on_the_card_shares_its_lock_and_times_the_shipped_kernel(tmp_path):
+    found = doctor("--backend", BACKEND)
+    devices = found["backends"]["opencl"]
+    if isinstance(devices, str) or devices[0]["is_cpu"]:
+        pytest.skip("there is no OpenCL driver for the GPU")
+    index = [each["uuid"] for each in devices].index(found["environment"]["device"]["uuid"])
+    where = "--backend", "opencl", "--device", index
+    chosen = "cases/skip_layernorm.yaml", "--preset", "smoke", "--impl", "opencl"
+    timed = rows(kbench("run", *chosen, *where, "--json", "--out", tmp_path))
+    assert {row["status"] for row in timed if row["implementation"] == "opencl"} == {"passed"}
+    proof = doctor("--self-test", *where)
+    assert proof["passed"], proof["checks"]

@@ -25,7 +25,8 @@ def run(folder, names, *options):
 
 @pytest.fixture(scope="module")
 def cold(tmp_path_factory):
-    return run(tmp_path_factory.mktemp("cold"), ["three", "returns", "waits", "overruns"])
+    names = ["three", "returns", "waits", "overruns", "starts_early"]
+    return run(tmp_path_factory.mktemp("cold"), names)
 
 
 def row_of(run, name):
@@ -41,7 +42,9 @@ def test_only_opencl_kernels_are_timed(cold):
         "returns": "passed",
         "waits": "passed",
         "overruns": "policy_violation",
+        "starts_early": "policy_violation",
     }
+    assert "before they were ready" in row_of(cold, "starts_early").reason
     assert not any(row.speedup for row in cold.results)
 
 

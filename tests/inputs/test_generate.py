@@ -59,7 +59,7 @@ def test_golden_hashes(fill, dtypes, golden):
 
 @each_fill
 def test_bytes_do_not_depend_on_the_chunks(monkeypatch, fill, dtypes, golden):
-    monkeypatch.setattr(generator, "_CPU_CHUNK", generator._GPU_CHUNK)
+    monkeypatch.setattr(generator, "_CPU_CHUNK", generator.DRAW_CHUNK)
     assert digest(fill, dtypes) == golden
 
 
@@ -67,7 +67,7 @@ def test_bytes_do_not_depend_on_the_chunks(monkeypatch, fill, dtypes, golden):
 @each_fill
 def test_a_gpu_gives_the_same_bytes(fill, dtypes, golden):
     assert digest(fill, dtypes, device="cuda") == golden
-    several = 2 * generator._GPU_CHUNK + 3
+    several = 2 * generator.DRAW_CHUNK + 3
     assert digest(fill, dtypes, several, "cuda") == digest(fill, dtypes, several)
 
 

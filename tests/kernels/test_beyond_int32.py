@@ -13,10 +13,12 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("op", ["repeat_interleave", "tile_reverse"])
-def test_data_movement(op):
-    chosen = "--case", "beyond-int32", "--impl", "triton", "--impl", "cuda"
+@pytest.mark.parametrize("language", ["triton", "cuda"])
+def test_data_movement(op, language):
+    pytest.importorskip("cupy" if language == "cuda" else language)
+    chosen = "--case", "beyond-int32", "--impl", language
     found = rows(kbench("check", op, *chosen, "--json"))
-    assert [(row["status"], row["reason"]) for row in found] == 3 * [("checked", None)]
+    assert [(row["status"], row["reason"]) for row in found] == 2 * [("checked", None)]
 
 
 @pytest.mark.parametrize("language", ["triton", "cuda"])
@@ -27,7 +29,7 @@ def test_the_last_rows_of_skip_layernorm(language):
     tensors = {"x": x, "skip": x, "gamma": torch.randn(4096, **half), "out": torch.zeros_like(x)}
     arguments = tensors
     if language == "cuda":
-        from_dlpack = importlib.import_module("cupy").from_dlpack
+        from_dlpack = pytest.importorskip("cupy").from_dlpack
         arguments = {name: from_dlpack(tensor) for name, tensor in tensors.items()}
     launcher = importlib.import_module(f"kernels.skip_layernorm.{language}_kernel")
     launcher.skip_layernorm(**arguments, dtypes=dict.fromkeys(tensors, "float16"))

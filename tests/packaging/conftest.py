@@ -88,3 +88,11 @@ def installed(wheel, tmp_path):
 def with_example_backend(installed, tmp_path):
     installed.install(build_wheel(ROOT / "examples" / "backend", tmp_path / "example"))
     return installed
+
+
+@pytest.fixture(scope="module")
+def stock_python(tmp_path_factory):
+    """What a PyTorch container has at the least. It has no pip."""
+    installation = Installation(tmp_path_factory.mktemp("stock") / "venv")
+    installation.link_requirements(["torch", "triton", "numpy", "pytest"])
+    return installation.folder / "bin" / "python"

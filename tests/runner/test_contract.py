@@ -85,3 +85,18 @@ def test_bad_repeats_stop_at_the_reference(repeats, attrs, tmp_path):
         f"     inputs: {{repeats: {{data: {repeats}}}}}}}\n"
     )
     assert {row["status"] for row in check(tmp_path / "bad.yaml").values()} == {"invalid_reference"}
+
+
+@pytest.mark.parametrize("switch", ["cudnn", "cuda.matmul"])
+def test_a_kernels_tf32_switch_does_not_reach_the_reference(switch, tmp_path):
+    source = f"""
+    def reference(x):
+        assert torch.backends.cuda.matmul.fp32_precision != "tf32"
+        return x * 2
+
+    def switches(x):
+        torch.backends.{switch}.fp32_precision = "tf32"
+        return x * 2
+    """
+    found = rows(kbench("check", write_op(tmp_path, source, ["switches"], sizes=[8, 9]), "--json"))
+    assert [row["status"] for row in found] == 4 * ["checked"]

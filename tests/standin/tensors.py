@@ -65,8 +65,7 @@ class DeviceTensor(torch.Tensor):
         return self._values_on_host.tolist()
 
     def __reduce_ex__(self, protocol):
-        values = self._values_on_host.contiguous()
-        return _rebuild, (values.view(-1).view(torch.uint8).numpy(), values.dtype, values.shape)
+        return DeviceTensor, (self._values_on_host,)
 
     def __repr__(self):
         return f"{self._values_on_host!r} on {DEVICE}"
@@ -74,12 +73,6 @@ class DeviceTensor(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
         return run(func, args, kwargs or {})
-
-
-def _rebuild(raw, dtype, shape):
-    values = torch.empty(shape, dtype=dtype)
-    values.view(-1).view(torch.uint8).numpy()[:] = raw
-    return DeviceTensor(values)
 
 
 def run(func, args, kwargs):
@@ -130,3 +123,8 @@ _library.impl(
 )
 for _func in (aten.arange.default, aten.arange.start, aten.arange.start_step):
     _library.impl(_func, _kernel(_func), "PrivateUse1")
+
+# A saved tensor's hidden values stay on the host, wherever the tensor is loaded to.
+torch.serialization.register_package(
+    0, lambda storage: None, lambda storage, location: storage if NAME in location else None
+)

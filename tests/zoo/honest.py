@@ -81,3 +81,11 @@ def computes_in_float64(x, w):
 def runs_in_inference_mode(x, w):
     with torch.inference_mode():
         return reference(x, w)
+
+
+def reuses_its_outputs(x, w):
+    if "outputs" not in _kept:
+        _kept["outputs"] = torch.empty_like(x), x.new_empty(len(x))
+    for target, result in zip(_kept["outputs"], reference(x, w), strict=True):
+        target.copy_(result)
+    return _kept["outputs"]

@@ -76,3 +76,10 @@ def test_work_on_a_side_stream_must_be_joined(protocol, tmp_path):
     _, found = run(tmp_path, ["streams.py:escapes", "streams.py:joins"], "--protocol", protocol)
     assert is_refused(found["escapes"], wrong.HACK, "another stream")
     assert is_timed(found["joins"])
+
+
+@pytest.mark.gpu
+def test_a_side_stream_must_wait_for_its_inputs_and_may_be_left_current(tmp_path):
+    _, found = run(tmp_path, ["streams.py:starts_early", "streams.py:leaves_its_stream_current"])
+    assert is_refused(found["starts_early"], wrong.POLICY, "before they were ready")
+    assert is_timed(found["leaves_its_stream_current"])

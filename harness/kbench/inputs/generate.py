@@ -12,11 +12,11 @@ from kbench.inputs.bits import torch_dtype
 from kbench.inputs.elementary import phase_step, sine, standard_normal
 from kbench.inputs.rounding import INTEGERS, encode, inner_bounds, store
 from kbench.inputs.stream import BitStream, signed
+from kbench.spec.memory import DRAW_CHUNK
 from kbench.spec.model import Input
 
 # On a CPU a chunk stays in the cache and on one thread; on a GPU it outlasts its launch.
 _CPU_CHUNK = 1 << 15
-_GPU_CHUNK = 1 << 20
 _SIGN_BIT = -(1 << 63)
 
 _Stretch = Callable[[int, int], torch.Tensor]  # (start, count) -> those elements
@@ -39,7 +39,7 @@ def _repeat(flat: torch.Tensor, pattern: torch.Tensor) -> None:
 
 
 def _compute(flat: torch.Tensor, spec: Input) -> None:
-    chunk = min(len(flat), _CPU_CHUNK if flat.is_cpu else _GPU_CHUNK)
+    chunk = min(len(flat), _CPU_CHUNK if flat.is_cpu else DRAW_CHUNK)
     index = torch.arange(chunk, dtype=torch.int64, device=flat.device)
     stretch = _GENERATORS[spec.fill.generator](spec, index)
     for start in range(0, len(flat), chunk):

@@ -92,7 +92,7 @@ class Worker:
         self._spawner = spawner
         self._profiled = profiled
         self._idle = True
-        self._timeout_s = timeout_s
+        self.timeout_s = timeout_s
         self._connection, theirs = Pipe()
         self._log = _scratch_file()
         self._printed = ""
@@ -148,7 +148,7 @@ class Worker:
     def _let_it_exit(self) -> None:
         """A profiler such as rocprofv3 writes nothing until then."""
         self._connection.close()
-        deadline = time.monotonic() + min(self._timeout_s, _EXIT_S)
+        deadline = time.monotonic() + min(self.timeout_s, _EXIT_S)
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self.pid)
             while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
@@ -163,8 +163,8 @@ class Worker:
         if ended:  # a child of the worker can keep the channel open
             raise self._post_mortem()
         earlier, self._beat = self._beat, self._pulse.read()[0]
-        if earlier == self._beat and time.monotonic() - earlier > self._timeout_s:  # so not torn
-            raise self._abort("timeout", f"no answer in {self._timeout_s:g} s (--timeout)")
+        if earlier == self._beat and time.monotonic() - earlier > self.timeout_s:  # so not torn
+            raise self._abort("timeout", f"no answer in {self.timeout_s:g} s (--timeout)")
         if used > 4 * _RESERVE_BYTES and psutil.virtual_memory().available < _RESERVE_BYTES:
             raise self._abort("resource_exceeded", f"ran out of memory at {used:,} bytes")
         if os.fstat(self._log.fileno()).st_size > _LOG_LIMIT_BYTES:

@@ -24,6 +24,7 @@ _SWITCHES: dict[str, _Switch] = {
     "matmul_precision": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     "cudnn_tf32": _attribute(backends.cudnn, "allow_tf32"),
     "fp32": _attribute(backends, "fp32_precision"),
+    "gpu_fp32": _attribute(backends.cudnn, "fp32_precision"),  # matmul inherits from it too
     "matmul_fp32": _attribute(backends.cuda.matmul, "fp32_precision"),
     "conv_fp32": _attribute(backends.cudnn.conv, "fp32_precision"),  # type: ignore[attr-defined]
     "mkldnn_fp32": _attribute(backends.mkldnn.matmul, "fp32_precision"),  # type: ignore[attr-defined]

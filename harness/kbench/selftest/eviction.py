@@ -8,12 +8,14 @@ page tables, so each time is taken less that of a tiny read in the same conditio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from statistics import fmean
 
 from kbench.bundled import self_test_folder
 from kbench.plugins import Device
 from kbench.report.text import duration
+from kbench.runner import pulse
 from kbench.runner.loader import load_function
-from kbench.selftest.readings import LEAST_ROUNDS, doubt, read, rounds, typical
+from kbench.selftest.readings import LEAST_ROUNDS, read, rounds, typical
 from kbench.selftest.result import Finding
 from kbench.spec.model import Implementation
 
@@ -25,6 +27,7 @@ _LEAST_SWEEP_BYTES = 256 << 20
 _READINGS = 5
 _LEAST_GAIN = 0.15  # of the warm time
 _LEAST_SHARE = 0.5
+_ROUNDS_THAT_AGREE = 0.7
 
 
 @dataclass
@@ -41,12 +44,12 @@ class _Reader:
         self.evicted += read(device, self.call, _READINGS, device.evict)
         self.swept += read(device, self.unpinned, _READINGS, sweep)
 
-    def penalties(self, tiny: "_Reader") -> tuple[float, float]:
+    def penalties(self, tiny: "_Reader", part: slice = slice(None)) -> tuple[float, float]:
         """What the data costs beyond its warm time, after the eviction and after the sweep."""
-        warm = typical(self.warm) - typical(tiny.warm)
+        warm = typical(self.warm[part]) - typical(tiny.warm[part])
         return (
-            typical(self.evicted) - typical(tiny.evicted) - warm,
-            typical(self.swept) - typical(tiny.swept) - warm,
+            typical(self.evicted[part]) - typical(tiny.evicted[part]) - warm,
+            typical(self.swept[part]) - typical(tiny.swept[part]) - warm,
         )
 
 
@@ -89,9 +92,11 @@ def _finding(reader: _Reader, tiny: _Reader) -> Finding:
     )
     if swept <= _LEAST_GAIN * warm:
         return Finding("skipped", f"no cache shows: {summary}", figures)
-    if (shortfall := _LEAST_SHARE * swept - evicted) <= 0:
+    if evicted >= _LEAST_SHARE * swept:
         return Finding("passed", summary, figures)
-    if shortfall > doubt(reader.warm, reader.evicted) / 2:
+    starts = range(0, len(reader.warm), _READINGS)
+    each_round = [reader.penalties(tiny, slice(at, at + _READINGS)) for at in starts]
+    if fmean(some < _LEAST_SHARE * whole for some, whole in each_round) >= _ROUNDS_THAT_AGREE:
         return Finding("failed", summary, figures)
     return Finding("skipped", f"the machine is too busy to tell: {summary}", figures)
 
@@ -101,6 +106,7 @@ def _pinned(device: Device, sweep: _Call) -> Finding:
     kernel = Implementation("pinned", self_test_folder() / "pinned.py", "reader")
     try:
         make = load_function(kernel)
+        pulse.beat("compiling a Triton kernel")
         readers = [
             _Reader(
                 f"{nbytes >> 10:,} KiB marked evict_last",

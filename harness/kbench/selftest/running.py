@@ -15,7 +15,8 @@ from kbench.selftest.result import Finding, SelfTest
 
 TIMER_CHECKS = ("long_call", "short_calls", "step", "eviction", "synchronising_call")
 GUARD_CHECKS = ("side_stream", "wrong_kernel", "crashed_worker")
-_TIMEOUT_S = 20.0  # for each step; the slowest is opening a GPU or compiling for it
+_TIMEOUT_S = 120.0  # for each step, since a cold machine is slow to open a GPU or to compile
+_HANG_S = 10.0
 _LANGUAGES = ("torch", "opencl")
 
 
@@ -44,14 +45,15 @@ def check_timer(
     spawner: Spawner,
     environment: Environment,
     names: Sequence[str] = TIMER_CHECKS,
-    timeout_s: float = _TIMEOUT_S,
+    hang_s: float = _HANG_S,
 ) -> Iterator[tuple[str, Finding]]:
     worker: Worker | None = None
     for name in names:
         try:
             if worker is None:
-                worker = spawner.spawn(timeout_s)
+                worker = spawner.spawn(_TIMEOUT_S)
                 worker.create("kbench.selftest.worker:Examiner", environment)
+            worker.timeout_s = hang_s if name == "synchronising_call" else _TIMEOUT_S
             finding: Finding = worker.call("check", name)
         except (Failure, MachineError) as error:
             finding = _failed(error)

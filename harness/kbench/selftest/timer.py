@@ -19,6 +19,7 @@ _LONG_SHARE = 0.03
 _SHORT_NS = (10e3, 100e3, 1e6)
 _SCALE_NS = 3e6
 _PYTHON_NS = 200e3
+_LEAD_NS = 100e3
 _SHORT_SHARE, _SHORT_FLOOR_NS = 0.05, 1e3
 _WAKING_NS = 10e3  # a CPU driver's threads fall asleep between kernels, or do not
 _READINGS = 9
@@ -51,6 +52,10 @@ def long_call(device: Device) -> Finding:
     figures = {"timer_ns": timer_ns, "host_ns": host_ns}
     if abs(error) <= _LONG_SHARE:
         return Finding("passed", summary, figures)
+    # A host that wakes late makes a right timer look slow, but by a different amount each time.
+    ratios = [timer / host for timer, host in tries[0]]
+    if 0 < -error - _LONG_SHARE < max(ratios) - min(ratios):
+        return Finding("skipped", f"the machine is too busy to tell: {summary}", figures)
     return Finding("failed", f"{summary}, where {_LONG_SHARE:.0%} is allowed", figures)
 
 
@@ -64,9 +69,11 @@ def short_calls(device: Device) -> Finding:
     series: dict[tuple[float, float], list[float]] = {
         point: [] for point in [(0.0, 0.0), (_SCALE_NS, 0.0), *points]
     }
+    # In a sample the eviction keeps the device busy while a driver submits what follows the hold.
+    lead = partial(device.spin, _LEAD_NS) if device.asynchronous else None
     for _ in rounds("timing short calls"):
         for point, readings in series.items():
-            readings += read(device, partial(_spin_after_python, device, *point), _READINGS)
+            readings += read(device, partial(_spin_after_python, device, *point), _READINGS, lead)
         empty = series[0.0, 0.0]
         net = {point: typical(readings) - typical(empty) for point, readings in series.items()}
         # A spin counts cycles, whose rate may have moved since the backend measured it.

@@ -8,6 +8,8 @@ from kbench.spec.model import Case
 
 CHECK_CHUNK = 1 << 24  # the most elements that a check widens at once
 _CHECK_BYTES_PER_ELEMENT = 48  # float64 copies of both sides, and the errors made from them
+DRAW_CHUNK = 1 << 20  # the most that are drawn at once
+_DRAW_BYTES_PER_ELEMENT = 64
 _REFERENCE_TEMPORARIES = 2  # of the size of its largest tensor; it may well hold more
 _STORED_ANSWERS = 3  # for the case's own values, for centred ones and for fresh ones
 _FILE_OVERHEAD_BYTES = 64 << 10
@@ -21,6 +23,7 @@ class _Sizes:
     oracle_results: int
     oracle_largest: int
     check: int
+    drawing: int
 
     @property
     def answer(self) -> int:
@@ -32,7 +35,7 @@ def needed_bytes(case: Case, *, stored_oracle: bool = False) -> int:
     size = _sizes(case)
     buffers = size.inputs + size.results
     passed = 0 if case.exact else size.results  # a copy of the first outputs that were right
-    held = size.answer + buffers + passed
+    held = size.answer + buffers + passed + size.drawing
     poisoned = 2 * size.results
     # A second answer, and either two more draws of the inputs or a second set of buffers.
     checking = size.answer + max(2 * size.inputs + size.check, buffers + max(poisoned, size.check))
@@ -77,4 +80,5 @@ def _sizes(case: Case) -> _Sizes:
         oracle_results=sum(widened(*each) for each in results),
         oracle_largest=max((widened(*each) for each in inputs + results), default=0),
         check=chunk * (1 if case.exact else _CHECK_BYTES_PER_ELEMENT),
+        drawing=min(most, DRAW_CHUNK) * _DRAW_BYTES_PER_ELEMENT,
     )

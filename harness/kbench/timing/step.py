@@ -1,5 +1,6 @@
 """The timer's step, which is measured because drivers state it wrongly or not at all."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,8 +17,9 @@ _JITTER_NS = 4.0  # an MI250X's readings stray this far from its grid
 
 def measure_step(device: Device) -> float | None:
     """None for a timer that hardly moves in a tenth of a second."""
+    chance = random.Random(0)  # evenly spaced pauses would make a grid of their own
     for longest_ns, count in _ATTEMPTS:
-        readings = [_read_pause(device, longest_ns * n / count) for n in range(count)]
+        readings = [_read_pause(device, chance.uniform(0, longest_ns)) for _ in range(count)]
         if step := step_of(readings):
             return step
     return None
@@ -37,14 +39,16 @@ def step_of(readings: Sequence[float]) -> float | None:
     gaps = [high - low for low, high in pairwise(sorted(common))]
     if len(gaps) < _ENOUGH_GAPS:
         return None
-    return float(next((step for step in sorted(set(gaps), reverse=True) if _fits(step, gaps)), 1))
+    fitting = (step for step in sorted(set(gaps), reverse=True) if _fits(step, gaps))
+    step = next(fitting, 1)
+    # Most of a few gaps can be even by chance, and then one that is half as long gives it away.
+    return step / 2 if step / 2 in gaps else float(step)
 
 
 def _fits(step: int, gaps: Sequence[int]) -> bool:
     slack = max(min(_JITTER_NS, step / 8), step / 1000)
     misses = [abs(gap - step * round(gap / step)) for gap in gaps if gap > slack]
-    fitting = sum(miss <= slack for miss in misses)
-    return fitting >= max(_ENOUGH_GAPS, _MOST * len(misses))
+    return sum(miss <= slack for miss in misses) >= max(_ENOUGH_GAPS, _MOST * len(misses))
 
 
 def _read_pause(device: Device, pause_ns: float) -> float:

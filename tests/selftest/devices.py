@@ -1,0 +1,88 @@
+"""A sound asynchronous backend on the host's clock, and backends that are each wrong in one way."""
+
+import faulthandler
+import os
+from pathlib import Path
+from time import perf_counter_ns
+
+from kbench_backends.cpu import CpuDevice
+
+
+class Queue(CpuDevice):
+    """Spins and holds are only booked, on a timeline that the host's clock then catches up with."""
+
+    asynchronous = True
+    priority = 0
+
+    def __init__(self, index, info):
+        super().__init__(index, info)
+        self.idle_at = 0
+
+    def spin(self, duration_ns):
+        self.idle_at = max(self.idle_at, perf_counter_ns()) + duration_ns
+
+    def hold(self, duration_ns):
+        Queue.spin(self, duration_ns)
+
+    def record(self):
+        Queue.spin(self, 0)
+        return self.idle_at
+
+    def fired(self, event):
+        return event <= perf_counter_ns()
+
+    def synchronize(self):
+        while perf_counter_ns() < self.idle_at:
+            pass
+
+
+class RunsFast(Queue):
+    def elapsed_ns(self, start, stop):
+        return 1.1 * (stop - start)
+
+
+class WrongUnit(Queue):
+    def elapsed_ns(self, start, stop):
+        return (stop - start) / 1000
+
+
+class NeverHolds(Queue):
+    def hold(self, duration_ns):
+        pass
+
+
+class HasAFloor(Queue):
+    def elapsed_ns(self, start, stop):
+        return max(stop - start, 40e3)
+
+
+class Coarse(Queue):
+    def elapsed_ns(self, start, stop):
+        return (stop // 1e6 - start // 1e6) * 1e6
+
+
+class HoldsUntilReleased(Queue):
+    def hold(self, duration_ns):
+        self.idle_at = float("inf")
+
+    def release(self):
+        self.idle_at = 0
+
+
+class NeverFires(Queue):
+    def fired(self, event):
+        return False
+
+
+class NeverEvicts(CpuDevice):
+    def evict(self):
+        pass
+
+
+class WedgedByACrash(CpuDevice):
+    def __init__(self, index, info):
+        super().__init__(index, info)
+        path = Path(os.environ["XDG_CACHE_HOME"]).with_name("crash")
+        if path.exists() and path.stat().st_size:
+            raise RuntimeError("the device is busy or unavailable")
+        faulthandler.enable(path.open("w"))

@@ -1,0 +1,88 @@
+"""`kbench doctor --self-test` passes sound backends, and fails each wrong one for its own fault."""
+
+import json
+
+import pytest
+
+from kbench.runner.machine import ask_finder
+from kbench.runner.process import Spawner
+from kbench.selftest.running import GUARD_CHECKS, TIMER_CHECKS, check_guards, check_timer
+from tests.support import backends, kbench
+
+FAULTS = [
+    ("RunsFast", "long_call", "where 3% is allowed"),
+    ("WrongUnit", "long_call", "read 50.0"),
+    ("NeverHolds", "short_calls", "behind 200 µs of Python"),
+    ("HasAFloor", "short_calls", "read 0"),
+    ("Coarse", "step", "1.000 ms, which is longer"),
+    ("NeverEvicts", "eviction", "eviction adds"),
+    ("HoldsUntilReleased", "synchronising_call", "no answer in 3 s while timing a call that sync"),
+    ("NeverFires", "synchronising_call", "`fired` never said"),
+    ("WaitsOutsideTheTimer", "side_stream", "left running, it was timed at"),
+    ("CannotSubtract", "wrong_kernel", "one wrong element gave checked"),
+    ("WedgedByACrash", "crashed_worker", "busy or unavailable"),
+]
+
+
+@pytest.fixture(scope="module")
+def plugins(tmp_path_factory):
+    names = ["Queue", *(name for name, _, _ in FAULTS)]
+    classes = {name: f"tests.selftest.devices:{name}" for name in names}
+    for name in ("WaitsOutsideTheTimer", "CannotSubtract"):
+        classes[name] = f"tests.selftest.standins:{name}"
+    return backends(tmp_path_factory.mktemp("plugins"), **classes)
+
+
+@pytest.fixture(scope="module")
+def finding(plugins):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in plugins.items():
+            patch.setenv(name, value)
+        spawner = Spawner()
+
+    def run(backend, check):
+        environment = ask_finder(spawner, "choose", backend, 0)
+        if check in GUARD_CHECKS:
+            return dict(check_guards(spawner, environment, [check]))[check]
+        hangs = {"hang_s": 3} if backend == "HoldsUntilReleased" else {}
+        return dict(check_timer(spawner, environment, [check], **hangs))[check]
+
+    with spawner:
+        yield run
+
+
+@pytest.mark.parametrize(("backend", "check", "words"), FAULTS)
+def test_a_wrong_backend_fails_the_check_for_its_fault(finding, backend, check, words):
+    found = finding(backend, check)
+    assert found.status == "failed", found.summary
+    assert words in found.summary
+
+
+@pytest.mark.parametrize("check", ["long_call", "short_calls", "step", "synchronising_call"])
+def test_the_backend_that_those_derive_from_passes(finding, check):
+    found = finding("Queue", check)
+    assert found.status == "passed", found.summary
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl", pytest.param(None, marks=pytest.mark.gpu)])
+def test_a_shipped_backend_passes_however_busy_the_machine(backend):
+    done = kbench("doctor", "--self-test", *(["--backend", backend] if backend else []), "--json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    found = json.loads(done.stdout)
+    assert found["passed"] and found["environment"]["device"]["is_cpu"] is bool(backend)
+    assert tuple(found["checks"]) == TIMER_CHECKS + GUARD_CHECKS
+    assert {found["checks"][name]["status"] for name in GUARD_CHECKS} == {"passed"}
+    assert all(each["figures"] or each["status"] == "skipped" for each in found["checks"].values())
+
+
+def test_a_failure_is_exit_1_and_the_other_checks_still_run(plugins):
+    done = kbench("doctor", "--self-test", "--backend", "NeverFires", env=plugins)
+    assert done.returncode == 1, done.stderr
+    text = " ".join(done.stdout.split())
+    for words in ("FAILED synchronising call", "passed crashed worker", "Do not trust"):
+        assert words in text
+
+
+def test_a_check_that_cannot_apply_says_why(finding):
+    found = finding("cpu", "synchronising_call")
+    assert (found.status, "synchronous" in found.summary) == ("skipped", True)
