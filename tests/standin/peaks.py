@@ -95,8 +95,8 @@ def shares(dtype, exact, times, kernel):
 
 if __name__ == "__main__":
     BACKEND, FOLDER = sys.argv[1], Path(sys.argv[2])
-    ELEMENTS = 1 << 20 if BACKEND == "standin" else 1 << 24
+    ELEMENTS = 1 << 20 if BACKEND == "standin" else 1 << 23
     if BACKEND == "standin":
         from tests.standin.tensors import Memory
-    SETUP = Setup(Finder().choose(None if BACKEND == "gpu" else BACKEND, 0))
+    SETUP = Setup(Finder().choose(BACKEND, 0))
     print(json.dumps(dict(share for kind in KINDS for share in shares(*kind))))

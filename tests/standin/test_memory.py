@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
 from kbench.comparison.measuring import disk_needed
 from kbench.spec.load import load_cases
@@ -18,6 +19,7 @@ from tests.support import ROOT, backends, kbench, rows
 from tests.toy import write_op
 
 PEAKS = Path(__file__).with_name("peaks.py")
+GPU = "rocm" if torch.version.hip else "cuda"
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def plugin(tmp_path):
     return backends(tmp_path / "plugin", standin="tests.standin.device:StandIn")
 
 
-@pytest.mark.parametrize("backend", ["standin", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("backend", ["standin", pytest.param(GPU, marks=pytest.mark.gpu)])
 def test_the_estimates_hold_and_are_not_far_too_high(backend, plugin, tmp_path):
     command = [sys.executable, PEAKS, backend, tmp_path]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | plugin, capture_output=True)
@@ -73,8 +75,10 @@ def test_each_side_of_a_comparison_gives_its_memory_back(plugin, tmp_path):
         worker, nbytes = line.split()
         held.setdefault(worker, []).append(int(nbytes))
     assert len(held) >= 12
-    scratch = (2 << 20) + (64 << 10)  # the eviction's buffer, and the guard bands' patterns
-    assert all(closed < scratch < opened for opened, closed in held.values())
+    scratch = (2 << 20) + 4096  # the eviction's buffer, and the guard bands' pattern
+    quantiles = 64 << 10  # a table that is built only if the closing check draws values again
+    assert {closed for _, closed in held.values()} <= {scratch, scratch + quantiles}
+    assert min(opened for opened, _ in held.values()) > scratch + (1 << 20)
 
 
 def test_the_oracles_on_disk_are_one_large_case_or_a_gibibyte_of_small_ones():
