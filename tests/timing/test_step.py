@@ -4,7 +4,6 @@ import gzip
 import json
 import random
 import statistics
-from time import perf_counter_ns
 
 import pytest
 
@@ -16,14 +15,26 @@ from tests.support import published
 class Ticking(Device):
     def __init__(self, step_ns):
         self._step_ns = step_ns
+        self._now_ns = 0
+        self._chance = random.Random(0)
+
+    def host_clock(self):
+        self._now_ns += self._chance.randrange(1 + self._step_ns // 4)
+        return self._now_ns
 
     def record(self):
-        return perf_counter_ns() // self._step_ns * self._step_ns
+        return self.host_clock() // self._step_ns * self._step_ns
 
 
 @pytest.mark.parametrize("step_ns", [1024, 50_000, 4_000_000])
-def test_a_timer_shows_its_step_however_coarse(step_ns):
-    assert measure_step(Ticking(step_ns)) == step_ns
+def test_a_timer_shows_its_step_however_coarse(step_ns, monkeypatch):
+    device = Ticking(step_ns)
+    monkeypatch.setattr("kbench.timing.step.perf_counter_ns", device.host_clock)
+    assert measure_step(device) == step_ns
+
+
+def test_readings_that_are_never_one_step_apart_still_show_it():
+    assert step_of([4e6 * ticks for ticks in (0, 2, 5, 7, 10, 12, 15)]) == 4e6
 
 
 def test_a_timer_that_stands_still_has_no_step():

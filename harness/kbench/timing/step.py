@@ -1,5 +1,6 @@
 """The timer's step, which is measured because drivers state it wrongly or not at all."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Sequence
@@ -40,7 +41,7 @@ def step_of(readings: Sequence[float]) -> float | None:
     if len(gaps) < _ENOUGH_GAPS:
         return None
     fitting = (step for step in sorted(set(gaps), reverse=True) if _fits(step, gaps))
-    step = next(fitting, 1)
+    step = next(fitting, math.gcd(*gaps))  # on a busy machine, no gap may be a single step
     # Most of a few gaps can be even by chance, and then one that is half as long gives it away.
     return step / 2 if step / 2 in gaps else float(step)
 
