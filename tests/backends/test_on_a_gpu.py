@@ -12,22 +12,22 @@ import pytest
 import torch
 
 from kbench import load
+from tests.gpu import GPU
 from tests.support import ROOT, kbench, rows
 from tests.toy import write_op
 
 pytestmark = pytest.mark.gpu
 
 KERNELS = Path(__file__).with_name("gpu_kernels.py")
-BACKEND = "rocm" if torch.version.hip else "cuda"
 OPS = ("skip_layernorm", "sdpa", "repeat_interleave", "tile_reverse")
 
 
 def check(*arguments):
-    return rows(kbench("check", *arguments, "--backend", BACKEND, "--json"))
+    return rows(kbench("check", *arguments, "--backend", GPU, "--json"))
 
 
 def run(folder, *arguments):
-    result = kbench("run", *arguments, "--backend", BACKEND, "--out", folder / "run")
+    result = kbench("run", *arguments, "--backend", GPU, "--out", folder / "run")
     assert result.returncode == 0, result.stdout + result.stderr
     return load(folder / "run")
 
@@ -109,7 +109,7 @@ def doctor(*options):
 
 
 def test_eviction_displaces_lines_marked_evict_last():
-    found = doctor("--self-test", "--backend", BACKEND)["checks"]["eviction"]
+    found = doctor("--self-test", "--backend", GPU)["checks"]["eviction"]
     assert found["status"] == "passed", found["summary"]
     assert found["figures"]["pinned_eviction_adds_ns"] > 0, found["summary"]
 
@@ -118,7 +118,7 @@ def test_the_card_is_found_where_the_management_library_counts_none(tmp_path):
     blind = "import torch\ntorch.cuda._device_count_nvml = torch.cuda._device_count_amdsmi = int\n"
     (tmp_path / "sitecustomize.py").write_text(blind)
     path = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
-    done = kbench("check", write_op(tmp_path), "--backend", BACKEND, env={"PYTHONPATH": path})
+    done = kbench("check", write_op(tmp_path), "--backend", GPU, env={"PYTHONPATH": path})
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -126,7 +126,7 @@ def test_telemetry_knows_the_clock_that_throttling_is_judged_by():
     pytest.importorskip("amdsmi" if torch.version.hip else "pynvml")
     script = (
         "from kbench.runner.backends import Finder, open_device\n"
-        f"state = open_device(Finder().choose({BACKEND!r}, 0)).telemetry()\n"
+        f"state = open_device(Finder().choose({GPU!r}, 0)).telemetry()\n"
         "print(state.clock_mhz, state.default_clock_mhz)"
     )
     now, default = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
@@ -142,7 +142,7 @@ def test_a_float32_dot_is_told_about_tf32_and_has_its_ceiling():
     _, default, ieee = check(ROOT / "tests/standin/product.yaml", *chosen)
     assert (default["status"], ieee["status"]) == ("incorrect_numerical", "checked")
     assert "TF32" in default["reason"]
-    rates = doctor("--backend", BACKEND)["ceilings"]["flops_per_s"]
+    rates = doctor("--backend", GPU)["ceilings"]["flops_per_s"]
     assert rates.get("tf32", float("inf")) > rates["float32"]
     assert "tf32" in rates or torch.cuda.get_device_capability() in ((8, 6), (8, 9), (12, 0))
 
@@ -166,7 +166,7 @@ def test_the_vendors_profiler_sees_the_profiled_call(tmp_path):
 
 
 def test_opencl_on_the_card_shares_its_lock_and_times_the_shipped_kernel(tmp_path):
-    found = doctor("--backend", BACKEND)
+    found = doctor("--backend", GPU)
     devices = found["backends"]["opencl"]
     if isinstance(devices, str) or devices[0]["is_cpu"]:
         pytest.skip("there is no OpenCL driver for the GPU")

@@ -6,17 +6,16 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-import torch
 
 from kbench import load
 from kbench.timing.protocols import PROTOCOLS
 from tests.compare.repository import Repo
+from tests.gpu import GPU
 from tests.support import ROOT, backends, kbench, need_program, rows
 from tests.toy import by_name, write_op
 
 KERNELS = Path(__file__).with_name("kernels.py")
 PRODUCT = Path(__file__).with_name("product.yaml")
-GPU = "rocm" if torch.version.hip else "cuda"
 
 
 @pytest.fixture(scope="module", params=["standin", pytest.param(GPU, marks=pytest.mark.gpu)])

@@ -8,18 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import torch
 
 from kbench.comparison.measuring import disk_needed
 from kbench.spec.load import load_cases
 from kbench.spec.memory import stored_bytes
 from kbench.spec.model import Selection
 from tests.compare.repository import Repo
+from tests.gpu import GPU
 from tests.support import ROOT, backends, kbench, rows
 from tests.toy import write_op
 
 PEAKS = Path(__file__).with_name("peaks.py")
-GPU = "rocm" if torch.version.hip else "cuda"
 
 
 @pytest.fixture
