@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 import kbench
-from kbench.records.rows import Run
+from kbench.model.rows import Run
 
 ROOT = Path(__file__).resolve().parents[1]
 KBENCH = (sys.executable, "-m", "kbench")

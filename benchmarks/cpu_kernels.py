@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from benchmarks.commands import KBENCH, cost_of, run_on_cpu
 from benchmarks.figures import Figure, show
-from kbench.records.rows import Row, Run
+from kbench.model.rows import Row, Run
 
 
 def _timed(run: Run, implementation: str) -> dict[str, Row]:

@@ -13,8 +13,8 @@ from benchmarks.commands import run_on_cpu
 from benchmarks.figures import Figure, show
 from benchmarks.gpu.plan import SPIN_CASES
 from benchmarks.gpu.spin_host import spin
-from kbench.records.rows import Row
-from kbench.report.text import duration
+from kbench.model.rows import Row
+from kbench.text import duration
 
 _REPEATS = 5
 _ERROR_LIMITS = {10_000: 5, 100_000: 1, 10_000_000: 1}  # percent, by nanoseconds

@@ -8,9 +8,9 @@ from statistics import median
 
 from benchmarks.commands import KBENCH, ROOT, Cost, cost_of, run_on_cpu
 from benchmarks.figures import Figure, show
+from kbench.model.memory import tensor_bytes
+from kbench.model.options import Selection
 from kbench.spec.load import load_cases
-from kbench.spec.memory import tensor_bytes
-from kbench.spec.model import Selection
 
 _SHIPPED = ROOT / "cases/skip_layernorm.yaml"
 _REPEATS = 7

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-from kbench.collector import collector_paused
 from kbench.plugins import Device, DeviceInfo, Unavailable
 
 _EVENTS = 8
@@ -93,14 +92,13 @@ class TorchGpu(Device):
                 with _refusing_to_synchronise():
                     work()  # libraries set up a workspace for each new stream
                 self.synchronize()
-                with collector_paused():  # destroying an older graph would invalidate this one
-                    self.use_stream(self._side)  # the work may leave another stream current
-                    graph.capture_begin(pool)
-                    try:
-                        work()
-                    finally:
-                        self.use_stream(self._side)
-                        graph.capture_end()
+                self.use_stream(self._side)  # the work may leave another stream current
+                graph.capture_begin(pool)
+                try:
+                    work()
+                finally:
+                    self.use_stream(self._side)
+                    graph.capture_end()
         except Exception:
             self._abandon_capture(pool)
             return None

@@ -27,7 +27,7 @@ def devices() -> list[cl.Device]:
     if not found:
         raise Unavailable("there is no OpenCL driver; for a CPU, install PoCL")
     for device in found:
-        pocl.name_the_processor(device.platform.version, device.int_ptr)
+        pocl.mend_processor_name(device)
     return sorted(found, key=is_cpu)
 
 

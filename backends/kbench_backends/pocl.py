@@ -1,16 +1,18 @@
 """What PoCL, the OpenCL driver for CPUs, needs before it can be timed."""
 
+import contextlib
 import ctypes
 import os
 import re
 import struct
 from pathlib import Path
+from typing import Any
 
 _DEVICE_BYTES = 1024  # the name's pointer lies within this much of the device's structure
 # The processors that PoCL builds its libraries for, by the feature that selects each library.
-_NAMES = {"avx512f": b"skylake-avx512", "avx2": b"haswell", "sse2": b"x86-64"}
+_NAMES = {"avx512f": "skylake-avx512", "avx2": "haswell", "sse2": "x86-64"}
 # What LLVM 14 calls Zen 5, Zen 4 and Raptor Lake, with a feature that shows the name to be wrong.
-_MISTAKES = {b"generic": "sse2", b"znver3": "avx512f", b"goldmont": "avx2"}
+_MISTAKES = {"generic": "sse2", "znver3": "avx512f", "goldmont": "avx2"}
 
 
 def pin_threads() -> None:
@@ -20,26 +22,41 @@ def pin_threads() -> None:
         os.environ.setdefault("POCL_AFFINITY", "1")
 
 
-def name_the_processor(platform_version: str, device_address: int) -> None:
-    """Lets PoCL 3, the only one on PyPI, compile on a processor newer than its LLVM.
+def mend_processor_name(device: Any) -> None:
+    """Let PoCL 3, the only one on PyPI, compile on a processor that is newer than its LLVM.
 
-    Clang refuses the name "generic". Under an older processor's name, kernels pass wide vectors
-    in memory to a library that expects them in registers. PoCL 4 added POCL_LLVM_CPU_NAME for
-    this. PoCL 3 has no setting, so the name is replaced where its device keeps it.
+    PoCL 4 has POCL_LLVM_CPU_NAME for this. PoCL 3 has no setting, so the name is replaced in the
+    library's own memory. Nothing there is read or written unless `misnaming` finds a mistake.
     """
-    if not re.search(r"PoCL 3\.", platform_version):
-        return
-    try:
-        flags = set(Path("/proc/cpuinfo").read_text().split())
-        wrong = [name for name, flag in _MISTAKES.items() if flag in flags]
-        fields = [field for name in wrong for field in _fields_naming(name, device_address)]
-    except OSError:
-        return
-    name = next((name for flag, name in _NAMES.items() if flag in flags), None)
-    if name and len(fields) == 1:
-        strdup = ctypes.CDLL(None).strdup  # PoCL frees it
+    with contextlib.suppress(OSError):
+        features = set(Path("/proc/cpuinfo").read_text().split())
+        if names := misnaming(device.platform.version, device.version, features):
+            _replace_name(device.int_ptr, *names)
+
+
+def misnaming(
+    platform_version: str, device_version: str, features: set[str]
+) -> tuple[str, str] | None:
+    """The name that PoCL 3 gives an x86-64 processor and the right one, where the first is wrong.
+
+    Clang refuses the name "generic". Under an older processor's name, kernels pass wide vectors in
+    memory to a library that expects them in registers, and compute garbage.
+    """
+    if not re.search(r"\bPoCL 3\.", platform_version) or "x86_64" not in device_version:
+        return None
+    wrong = device_version.rpartition("-")[2]
+    if _MISTAKES.get(wrong) not in features:
+        return None
+    return wrong, next(name for feature, name in _NAMES.items() if feature in features)
+
+
+def _replace_name(device_address: int, wrong: str, right: str) -> None:
+    """Only where exactly one field of the device points at the wrong name."""
+    fields = _fields_naming(wrong.encode(), device_address)
+    if len(fields) == 1:
+        strdup = ctypes.CDLL(None).strdup  # PoCL frees the string, so libc must allocate it.
         strdup.restype = ctypes.c_void_p
-        ctypes.c_void_p.from_address(fields[0]).value = strdup(name)
+        ctypes.c_void_p.from_address(fields[0]).value = strdup(right.encode())
 
 
 def _fields_naming(name: bytes, address: int) -> list[int]:

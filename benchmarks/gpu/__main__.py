@@ -16,9 +16,10 @@ from benchmarks.gpu import findings
 from benchmarks.gpu.findings import Finding
 from benchmarks.gpu.plan import GPU, PROFILER, REHEARSAL, Experiment, Plan
 from benchmarks.gpu.runs import Runner
-from kbench.records.rows import Run
+from kbench.model.case import Case
+from kbench.model.options import Selection
+from kbench.model.rows import Run
 from kbench.spec.load import load_cases
-from kbench.spec.model import Case, Selection
 
 _SECONDS = 455.0  # with the time to stop a run and print, under 8 minutes
 _REHEARSED = "NOT A GPU MEASUREMENT: this is a rehearsal on the CPU, and no target applies."

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import median
 
 from benchmarks.gpu.plan import PROFILER, Experiment, Plan, Target
-from kbench.records.rows import Row, Run
-from kbench.report.text import duration
-from kbench.spec.memory import tensor_bytes
-from kbench.spec.model import Case
+from kbench.model.case import Case
+from kbench.model.memory import tensor_bytes
+from kbench.model.rows import Row, Run
+from kbench.text import duration
 
 _TIMER_SHARE, _TIMER_FLOOR_NS = 0.01, 1e3
 _SPREAD = 0.01

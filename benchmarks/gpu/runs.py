@@ -10,7 +10,7 @@ from pathlib import Path
 import kbench
 from benchmarks.commands import ROOT
 from benchmarks.gpu.plan import Experiment
-from kbench.records.rows import Run
+from kbench.model.rows import Run
 
 _GRACE_S = 10
 

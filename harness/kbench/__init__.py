@@ -7,20 +7,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from kbench.errors import InputError, KbenchError, MachineError
+from kbench.installation import VERSION
 
 if TYPE_CHECKING:
-    from kbench.api import run
-    from kbench.comparison.api import compare
-    from kbench.records.reader import load
+    from kbench.api import compare, run
+    from kbench.store.reader import load
 
-__version__ = "0.1.0"
+__version__ = VERSION
+
 __all__ = ["InputError", "KbenchError", "MachineError", "compare", "load", "run"]
-
-# Imported on first use, so that the command starts quickly.
-_HOMES = {"run": "kbench.api", "compare": "kbench.comparison.api", "load": "kbench.records.reader"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """The functions are imported on first use, so that the command starts quickly."""
+    if name not in __all__:
         raise AttributeError(f"module 'kbench' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module("kbench.api"), name)

@@ -1,18 +1,18 @@
-"""`kbench.run`. Its arguments are the command's options."""
+"""The public functions. Their keyword arguments are the commands' options."""
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
-from kbench.records.rows import Run
-from kbench.runner.plan import parse_shard
-from kbench.runner.process import DEFAULT_TIMEOUT_S
-from kbench.runner.progress import Progress, on_standard_error
-from kbench.runner.running import Request, execute
-from kbench.spec.model import Selection
+from kbench.drive.progress import Progress, ProgressLines, on_standard_error
+from kbench.drive.run import run_cases
+from kbench.model.comparison import Comparison
+from kbench.model.options import DEFAULT_TIMEOUT_S, PathLike, parse_options
+from kbench.model.rows import Run
+from kbench.store.reader import load
 
-PathLike = str | os.PathLike[str]
+__all__ = ["compare", "load", "run"]
+
 Names = str | Iterable[str]
 
 
@@ -41,42 +41,40 @@ def run(
     A wrong kernel is a row of the result. Bad input raises `InputError`, and a machine that cannot
     do the work raises `MachineError`.
     """
-    request = Request(
-        paths=several(cases),
-        selection=select(op, preset, case, impl, variables, candidate, reference),
-        mode="profile" if profile else "time",
-        backend=backend,
-        device=device,
-        protocol=protocol,
-        timeout_s=timeout,
-        out=None if out is None else Path(out),
-        resume=resume,
-        shard=None if shard is None else parse_shard(shard),
-    )
-    return execute(request, on_standard_error() if progress else Progress(), ("kbench.run",))
+    options = parse_options(locals(), command=("kbench.run",))
+    return run_cases(options, on_standard_error() if progress else Progress())
 
 
-def select(
-    op: str | None,
-    preset: Names,
-    case: Names,
-    impl: Names,
-    variables: Mapping[str, Any] | None,
-    candidate: Names,
-    reference: str | None,
-) -> Selection:
-    return Selection(
-        op=op,
-        presets=several(preset),
-        cases=several(case),
-        impls=several(impl),
-        variables=variables or {},
-        candidates=several(candidate),
-        reference=reference,
-    )
+def compare(
+    base: PathLike,
+    head: PathLike,
+    cases: PathLike | Iterable[PathLike] = (),
+    *,
+    runs: bool = False,
+    threshold: float | None = None,
+    build: str | None = None,
+    op: str | None = None,
+    preset: Names = (),
+    case: Names = (),
+    impl: Names = (),
+    variables: Mapping[str, Any] | None = None,
+    candidate: Names = (),
+    reference: str | None = None,
+    backend: str | None = None,
+    device: int = 0,
+    protocol: str = "cold",
+    timeout: float = DEFAULT_TIMEOUT_S,
+    out: PathLike | None = None,
+    shard: str | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """Compare two revisions of the repository around the current folder, or two stored runs.
 
+    A slower or broken kernel is a row of the result. Bad input raises `InputError`, and a machine
+    that cannot do the work raises `MachineError`.
+    """
+    options = parse_options(locals(), command=("kbench.compare",))
+    from kbench.drive.compare import compare_sides  # A program that only runs need not load it.
 
-def several(given: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
-    if isinstance(given, str | os.PathLike):
-        return (os.fspath(given),)
-    return tuple(os.fspath(each) for each in given)
+    labels = os.fspath(base), os.fspath(head)
+    return compare_sides(labels, options, ProgressLines() if progress else Progress(), runs=runs)

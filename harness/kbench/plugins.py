@@ -75,6 +75,7 @@ class Device:
         raise NotImplementedError
 
     def __init__(self, index: int, info: DeviceInfo) -> None:
+        """Open the device that `find` gave at this index, and set `torch_device` to match."""
         self.index = index
         self.info = info
         self.torch_device = "cpu"  # where the inputs and the oracle live
@@ -85,9 +86,11 @@ class Device:
         return _host_clock()
 
     def elapsed_ns(self, start: Any, stop: Any) -> float:
+        """The time between two events of `record`, both of which have fired."""
         return float(stop - start)
 
     def fired(self, event: Any) -> bool:
+        """Say, without waiting, whether an event of `record` has happened."""
         return True
 
     def synchronize(self) -> None:
@@ -147,6 +150,7 @@ class Device:
         return 0
 
     def free_bytes(self) -> int:
+        """The memory that is left for a case, counting what the allocator only keeps for reuse."""
         import psutil
 
         return int(psutil.virtual_memory().available)

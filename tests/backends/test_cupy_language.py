@@ -5,8 +5,8 @@ import sys
 import pytest
 import torch
 
-from kbench.inputs.buffers import GuardedBuffer
-from kbench.outcome import Failure
+from kbench.engine.inputs.buffers import GuardedBuffer
+from kbench.model.outcome import Failure
 from kbench.plugins import Device, DeviceInfo, Unavailable
 from kbench_backends.languages.cupy import CupyLanguage
 from tests.backends import mocks

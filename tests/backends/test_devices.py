@@ -10,8 +10,8 @@ import pynvml
 import pytest
 import torch
 
+from kbench.engine.timing.bracket import Bracket
 from kbench.plugins import Telemetry
-from kbench.timing.bracket import Bracket
 from kbench_backends.cuda import CudaDevice
 from kbench_backends.rocm import RocmDevice
 from tests.backends import mocks

@@ -10,10 +10,10 @@ from benchmarks.gpu import findings
 from benchmarks.gpu.__main__ import cases_of
 from benchmarks.gpu.plan import GPU
 from kbench import load
-from kbench.environment import Environment
-from kbench.outcome import Ceilings
+from kbench.model.environment import Environment
+from kbench.model.outcome import Ceilings
+from kbench.model.rows import Row, Run
 from kbench.plugins import DeviceInfo
-from kbench.records.rows import Row, Run
 from tests.support import ROOT, kbench, need_program, rows
 
 EXPERIMENTS = {experiment.name: experiment for experiment in GPU.kernels}

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from kbench.spec import formula
-from kbench.spec.lint import validate_cases
-from kbench.spec.model import Selection
+from kbench.model.options import Selection
+from kbench.spec.lint import formula_warnings, validate_cases
 from tests.bench_json import references
 from tests.support import kbench, published, rows
 
@@ -50,7 +49,7 @@ def test_small_cases_run(tmp_path, stem, function, count, small):
 
 def test_the_formula_that_disagrees_with_its_shape_is_found():
     cases = validate_cases([sample("softmax_excerpt")], Selection(reference=source("softmax")))
-    (warning,) = formula.mismatches(cases)
+    (warning,) = formula_warnings(cases)
     assert warning.startswith("softmax-f32-131072x21")
 
 

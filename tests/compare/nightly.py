@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from kbench.outcome import Outcome
-from kbench.records.store import Revision
+from kbench.model.outcome import Outcome
+from kbench.store.git import WorkTree
 from tests.records.samples import make_case, passed, store
 
 
@@ -25,7 +25,7 @@ def store_times(folder, times, night=0, sizes=None, **changes):
         given = times[case.name]
         return given if isinstance(given, Outcome) else passed(float(given))
 
-    store(folder, cases, outcome, revision=Revision(sources, commit_of(night)), **changes)
+    store(folder, cases, outcome, work_tree=WorkTree(sources, commit_of(night)), **changes)
     index = json.loads((folder / "run.json").read_text())
     index["started_at"] = (datetime(2025, 1, 1, tzinfo=UTC) + timedelta(days=night)).isoformat()
     (folder / "run.json").write_text(json.dumps(index))

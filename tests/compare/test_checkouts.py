@@ -1,8 +1,8 @@
 import pytest
 
-from kbench.comparison.checkouts import build, check_out
-from kbench.comparison.git import Repository
+from kbench.drive.compare.checkouts import build, check_out
 from kbench.errors import InputError, MachineError
+from kbench.store.git import Repository
 from tests.compare.repository import Repo
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kbench.comparison.drift import follow
+from kbench.stats.changepoints import follow
 
 
 def noisy(*stretches, sigma=0.015, seed=0):

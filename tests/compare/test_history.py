@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from kbench.cli.history import command
-from kbench.outcome import Outcome
+from kbench.model.outcome import Outcome
 from tests.compare.nightly import commit_of, store_times
 from tests.records.samples import CPU, GPU
 from tests.support import kbench

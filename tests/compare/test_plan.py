@@ -1,10 +1,10 @@
 import pytest
 
-from kbench.comparison.checkouts import check_out, link_surroundings
-from kbench.comparison.git import Repository
-from kbench.comparison.plan import make_plan
+from kbench.drive.compare.checkouts import check_out, link_surroundings
+from kbench.drive.compare.pairings import make_plan
 from kbench.errors import InputError
-from kbench.spec.model import Selection
+from kbench.model.options import Selection
+from kbench.store.git import Repository
 from tests.compare.kernels import REFERENCE, case_file, kernel
 from tests.compare.repository import Repo
 

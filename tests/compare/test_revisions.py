@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import pytest
 
-from kbench.records.reader import load
+from kbench.store.reader import load
 from tests.compare.kernels import QUICKLY, REFERENCE, case_file, kernel
 from tests.compare.repository import Repo
 from tests.support import kbench, rows

@@ -7,15 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from kbench.comparison.statistics import (
-    Estimate,
-    Rule,
-    block_log_ratio,
-    critical_t,
-    judge,
-    looks,
-    over_rounds,
-)
+from kbench.stats.pairs import block_ratio
+from kbench.stats.sequential import Estimate, SequentialTest, critical_t, judge, looks, over_rounds
 
 
 def decide(rule, draw):
@@ -50,7 +43,7 @@ def test_few_rounds_give_the_ordinary_t_interval():
 @pytest.mark.parametrize("tails", [3, 100])
 def test_neither_looks_nor_rows_inflate_false_alarms(rows, tails):
     # With no threshold every row takes every look, and only the interval stands in the way.
-    random, rule, trials = np.random.default_rng(rows), Rule(0, rows), 1600 // rows
+    random, rule, trials = np.random.default_rng(rows), SequentialTest(0, rows), 1600 // rows
     alarms = sum(
         any(
             decide(rule, lambda: 0.05 * random.standard_t(tails))[0] != "inconclusive"
@@ -67,23 +60,26 @@ def test_five_percent_is_found_among_rounds_that_meet_bursts():
     def draw():
         return -math.log(1.05) + random.normal(0, 0.2 if random.random() < 0.1 else 0.015)
 
-    verdicts = Counter(decide(Rule(3, 2), draw)[0] for _ in range(300))
+    verdicts = Counter(decide(SequentialTest(3, 2), draw)[0] for _ in range(300))
     assert verdicts["slower"] >= 285
     assert not verdicts["faster"]
 
 
 def test_quiet_rounds_stop_at_the_first_look_and_noisy_ones_at_the_budget():
     random = np.random.default_rng(0)
-    assert decide(Rule(3), lambda: random.normal(0, 0.002))[::2] == ("same", 6)
-    assert decide(Rule(3, max_rounds=12), lambda: random.normal(0, 1))[::2] == ("inconclusive", 12)
+    assert decide(SequentialTest(3), lambda: random.normal(0, 0.002))[::2] == ("same", 6)
+    assert decide(SequentialTest(3, max_rounds=12), lambda: random.normal(0, 1))[::2] == (
+        "inconclusive",
+        12,
+    )
     assert looks(40) == (6, 10, 16, 26, 40)
 
 
 def test_a_coarse_timer_cannot_make_ties_look_certain():
-    one_tick = block_log_ratio([2000] * 4, [2500] * 4, 500)
-    assert Rule(3, max_rounds=6).decide([one_tick] * 6)[0] == "slower"
-    assert Rule(3, max_rounds=6).decide([one_tick] * 6, 500 / 2000)[0] == "inconclusive"
-    assert block_log_ratio([0, 0], [0, 0], 500) == 0
+    one_tick = math.log(block_ratio([2000] * 4, [2500] * 4, "median"))
+    assert SequentialTest(3, max_rounds=6).decide([one_tick] * 6)[0] == "slower"
+    assert SequentialTest(3, max_rounds=6).decide([one_tick] * 6, 500 / 2000)[0] == "inconclusive"
+    assert block_ratio([0, 0], [0, 0], "median") == 1
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 5, 11, 29, 39])

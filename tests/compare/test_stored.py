@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from kbench.comparison.api import compare
-from kbench.comparison.saved import load_comparison
+from kbench.api import compare
 from kbench.errors import InputError
-from kbench.outcome import KernelReport, Outcome
+from kbench.model.outcome import KernelReport, Outcome
+from kbench.store.comparisons import load_comparison
 from tests.compare.nightly import store_times
 from tests.records.samples import COLD, CPU, GPU, passed
 from tests.support import kbench, rows
@@ -118,5 +118,5 @@ def test_options_that_need_a_device_are_refused(runs, extra):
 def test_stored_runs_need_no_torch(runs):
     result = kbench("compare", "--runs", *runs, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "kbench.comparison.stored" in imported
+    assert "kbench.analysis.stored" in imported
     assert "torch" not in imported

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kbench.runner.compiling import TARGETS
+from kbench.model.compiling import TARGETS
 from tests.support import kbench, need_program, rows
 
 HIPCC_LACKS = "does not know"  # Debian's is older than gfx942 and gfx1100

@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from kbench.inputs import generate as generator
-from kbench.inputs.elementary import standard_normal
-from kbench.inputs.generate import generate
-from kbench.inputs.stream import BitStream
-from kbench.spec.dtypes import DTYPES
-from kbench.spec.model import GENERATOR_VERSION, Fill, Input
+from kbench.engine.inputs.elementary import standard_normal
+from kbench.engine.inputs.generate import generate
+from kbench.engine.inputs.generate import generate as generator
+from kbench.engine.inputs.stream import BitStream
+from kbench.model.case import GENERATOR_VERSION, Fill, Input
+from kbench.model.dtypes import DTYPES
 
 FLOATS = [name for name, dtype in DTYPES.items() if dtype.kind == "float"]
 NUMBERS = [name for name in DTYPES if name != "bool"]

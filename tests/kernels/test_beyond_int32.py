@@ -5,7 +5,7 @@ import importlib
 import pytest
 import torch
 
-from kbench.check.tolerance import assert_close
+from kbench.engine.check.tolerance import assert_close
 from kernels.skip_layernorm.reference import skip_layernorm as reference
 from tests.support import kbench, rows
 

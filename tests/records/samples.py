@@ -4,21 +4,22 @@ import random
 import statistics
 from dataclasses import replace
 
-from kbench.environment import Environment
-from kbench.outcome import (
+from kbench.model.case import Case, Fill, Implementation, Input, Output
+from kbench.model.dtypes import DTYPES
+from kbench.model.environment import Environment
+from kbench.model.outcome import (
     Accuracy,
     Ceilings,
     KernelReport,
-    Method,
     Outcome,
     Roofline,
     Speedup,
     Timing,
 )
+from kbench.model.protocols import Method
 from kbench.plugins import DeviceInfo
-from kbench.records.store import Revision, RunWriter
-from kbench.spec.dtypes import DTYPES
-from kbench.spec.model import Case, Fill, Implementation, Input, Output
+from kbench.store.git import WorkTree
+from kbench.store.writer import RunWriter
 
 F32 = DTYPES["float32"]
 GPU = Environment(
@@ -116,7 +117,7 @@ def settings(cases, **changes):
         "cases": cases,
         "ceilings": CEILINGS,
         "shard": None,
-        "revision": Revision(cases[0].file.parent, COMMIT, False, "https://example.org/a/b"),
+        "work_tree": WorkTree(cases[0].file.parent, COMMIT, False, "https://example.org/a/b"),
         **changes,
     }
 
@@ -127,7 +128,7 @@ def usual(case, implementation):
 
 
 def store(path, cases, outcome=usual, **changes):
-    with RunWriter.create(path, **settings(cases, **changes)) as writer:
+    with RunWriter(path, **settings(cases, **changes)) as writer:
         for case in cases:
             for implementation in case.implementations:
                 writer.add(case, implementation, outcome(case, implementation))

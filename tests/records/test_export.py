@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from kbench.outcome import SourceFile
-from kbench.records.bundle import make_bundle
-from kbench.records.digests import digest_of
-from kbench.records.revision import Revision, revision_of
+from kbench.model.outcome import SourceFile
+from kbench.store.bundle import make_bundle
+from kbench.store.digests import digest_of
+from kbench.store.git import Repository, WorkTree
 from tests.compare.repository import Repo
 from tests.records.samples import COMMIT, make_case, passed, store
 from tests.support import kbench
@@ -25,7 +25,7 @@ def test_the_recipe_fetches_the_code_that_ran(tmp_path):
     repo.git("remote", "add", "origin", "git@example.org:a/b.git")
     case = make_case(repo.root)
     commit = repo.commit()
-    store(tmp_path / "run", [case], revision=revision_of(repo.root))
+    store(tmp_path / "run", [case], work_tree=Repository(repo.root).work_tree())
     repo.commit({"kernel.py": "# a later commit"})
 
     file = tmp_path / "bundle.json"
@@ -59,8 +59,8 @@ def test_no_recipe_is_made_up(tmp_path, helper, dirty, remote, has_recipe):
     repo.write({".gitignore": "ignored.py", helper: "#"})
     paths = case.reference.path, (repo.root / helper).resolve()
     sources = tuple(SourceFile(path, digest_of(path.read_bytes()), 1) for path in paths)
-    revision = Revision(repo.root, COMMIT, dirty, remote)
-    run = store(tmp_path / "run", [case], lambda *_: passed(sources=sources), revision=revision)
+    work_tree = WorkTree(repo.root, COMMIT, dirty, remote)
+    run = store(tmp_path / "run", [case], lambda *_: passed(sources=sources), work_tree=work_tree)
     bundle = make_bundle([run])
     (spec,) = implementations(bundle.document)
     assert ("buildVariants" in spec, spec["licensing"]) == (has_recipe, {})

@@ -9,12 +9,13 @@ from statistics import median
 import pytest
 
 import kbench as api
-from kbench.records.bundle import make_bundle
-from kbench.records.objects import read_object
-from kbench.records.reader import record, samples_ns
-from kbench.records.store import Revision, RunWriter
+from kbench.model.options import Selection
 from kbench.spec.load import load_cases
-from kbench.spec.model import Selection
+from kbench.store.bundle import make_bundle
+from kbench.store.git import WorkTree
+from kbench.store.objects import read_object
+from kbench.store.reader import record, samples_ns
+from kbench.store.writer import RunWriter
 from tests.records.samples import COMMIT, passed, settings, store
 from tests.support import kbench, rows
 
@@ -93,7 +94,7 @@ def as_before(case):
     return {
         "environment": old.environment,
         "method": old.method,
-        "revision": Revision(case.file.parent, COMMIT),
+        "work_tree": WorkTree(case.file.parent, COMMIT),
     }
 
 
@@ -120,8 +121,8 @@ def test_an_interrupted_run_is_resumed(case, tmp_path):
 
     other = replace(case, attrs={"alpha": 2})
     with pytest.raises(api.InputError, match="the workload of"):
-        RunWriter.resume(copy, **settings([other], **as_before(case)))
-    with RunWriter.resume(copy, **settings([case], **as_before(case))) as writer:
+        RunWriter(copy, resume=True, **settings([other], **as_before(case)))
+    with RunWriter(copy, resume=True, **settings([case], **as_before(case))) as writer:
         writer.add(case, case.candidates[0], passed())
         writer.finish()
     first, second = api.load(copy).results

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import kbench as api
-from kbench.records.bundle import make_bundle
-from kbench.records.reader import record, samples_ns
+from kbench.store.bundle import make_bundle
+from kbench.store.reader import record, samples_ns
 from tests.support import kbench
 
 RUN = Path(__file__).with_name("format2")

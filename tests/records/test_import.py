@@ -5,7 +5,7 @@ import re
 import pytest
 
 import kbench as api
-from kbench.records.reader import record, samples_ns
+from kbench.store.reader import record, samples_ns
 from tests.records.samples import mixed
 from tests.records.test_kernelindex import conforming_kinds, documents_in
 from tests.support import kbench, published, rows

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 import kbench as api
-from kbench.records.digests import manifest_digest
-from kbench.records.upgrade import format_1_digest
-from kbench.records.workload import describe_work
+from kbench.model.options import Selection
 from kbench.spec.load import load_cases
-from kbench.spec.model import Selection
+from kbench.store.digests import manifest_digest
+from kbench.store.upgrade import format_1_digest
+from kbench.store.workload import describe_work
 from tests.records.samples import mixed
 from tests.support import ROOT, kbench, published
 from tests.toy import write_op

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from kbench.cli.validate import command as validate
 from kbench.errors import InputError
-from kbench.records.bundle import make_bundle
-from kbench.records.digests import manifest_digest
+from kbench.store.bundle import make_bundle
+from kbench.store.digests import manifest_digest
 from tests.records.samples import make_case, store
 
 RUN = ("runs", 0, "run")

@@ -9,10 +9,11 @@ from dataclasses import replace
 import pytest
 
 from kbench.errors import InputError, MachineError
-from kbench.outcome import KernelReport, Outcome, SourceFile
-from kbench.records import reader
-from kbench.records.digests import digest_of
-from kbench.records.store import RunWriter, check_writable
+from kbench.model.outcome import KernelReport, Outcome, SourceFile
+from kbench.store import reader
+from kbench.store.digests import digest_of
+from kbench.store.folder import check_writable
+from kbench.store.writer import RunWriter
 from tests.records.samples import (
     CEILINGS,
     COMMIT,
@@ -113,7 +114,7 @@ import os, signal, sys
 from pathlib import Path
 from tests.records.samples import *
 cases = [make_case(Path(sys.argv[1]), name) for name in "abc"]
-writer = RunWriter.create(Path(sys.argv[1], "run"), **settings(cases))
+writer = RunWriter(Path(sys.argv[1], "run"), **settings(cases))
 for case in cases:
     writer.add(case, case.reference, passed())
 os.kill(os.getpid(), signal.SIGKILL)
@@ -127,7 +128,7 @@ def test_rows_survive_sigkill_and_resume_adds_the_rest(tmp_path):
     assert ([row.case for row in partial.results], partial.complete) == (["a", "b", "c"], False)
 
     cases = [make_case(tmp_path, name) for name in "abc"]
-    with RunWriter.resume(tmp_path / "run", **settings(cases)) as writer:
+    with RunWriter(tmp_path / "run", resume=True, **settings(cases)) as writer:
         for case in cases:
             assert writer.done(case, case.reference) in partial.results
             assert writer.done(case, case.candidates[0]) is None
@@ -147,20 +148,20 @@ def test_resume_names_what_changed(tmp_path):
     upgraded = replace(GPU, torch="3.0")
     changed = settings([make_case(tmp_path, n=8)], environment=upgraded, method=KERNELBENCH)
     with pytest.raises(InputError) as caught:
-        RunWriter.resume(tmp_path / "run", **changed)
+        RunWriter(tmp_path / "run", resume=True, **changed)
     for part in ("machine changed", "protocol changed", "workload of scale: vec", "kernel.cu"):
         assert part in str(caught.value)
 
 
 def test_two_writers_cannot_share_a_folder(tmp_path):
     given = settings([make_case(tmp_path)])
-    with RunWriter.create(tmp_path / "run", **given), pytest.raises(InputError, match="another"):
-        RunWriter.resume(tmp_path / "run", **given)
+    with RunWriter(tmp_path / "run", **given), pytest.raises(InputError, match="another"):
+        RunWriter(tmp_path / "run", resume=True, **given)
 
 
 def test_a_later_result_replaces_the_row_and_its_record(tmp_path):
     case = make_case(tmp_path)
-    with RunWriter.create(tmp_path / "run", **settings([case])) as writer:
+    with RunWriter(tmp_path / "run", **settings([case])) as writer:
         writer.add(case, case.reference, passed())
         writer.add(case, case.reference, Outcome("skipped", "no memory"))
     assert [row.status for row in reader.load(writer.path).results] == ["skipped"]
@@ -172,7 +173,7 @@ def test_a_full_disk_is_the_machines_fault_and_spoils_nothing(tmp_path, monkeypa
         raise OSError(errno.ENOSPC, "No space left on device")
 
     case = make_case(tmp_path)
-    with RunWriter.create(tmp_path / "run", **settings([case])) as writer:
+    with RunWriter(tmp_path / "run", **settings([case])) as writer:
         first = writer.add(case, case.reference, passed())
         monkeypatch.setattr(os, "fsync", full)
         with pytest.raises(MachineError, match="disk is full"):

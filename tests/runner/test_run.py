@@ -5,8 +5,8 @@ import json
 import pytest
 
 import kbench as api
-from kbench.records.reader import record, samples_ns
-from kbench.timing.protocols import PROTOCOLS
+from kbench.model.protocols import PROTOCOLS
+from kbench.store.reader import record, samples_ns
 from tests.support import kbench, rows
 from tests.toy import by_name, write_op
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from kbench.runner.machine import ask_finder
-from kbench.runner.process import Spawner
-from kbench.selftest.running import GUARD_CHECKS, TIMER_CHECKS, check_guards, check_timer
+from kbench.drive.machine import ask
+from kbench.drive.process import Spawner
+from kbench.drive.self_test import GUARD_CHECKS, TIMER_CHECKS, check_guards, check_timer
 from tests.support import backends, kbench
 
 FAULTS = [
@@ -41,7 +41,7 @@ def finding(plugins):
         spawner = Spawner()
 
     def run(backend, check):
-        environment = ask_finder(spawner, "choose", backend, 0)
+        environment = ask(spawner, "choose", backend, 0)
         if check in GUARD_CHECKS:
             return dict(check_guards(spawner, environment, [check]))[check]
         hangs = {"hang_s": 3} if backend == "HoldsUntilReleased" else {}

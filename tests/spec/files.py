@@ -3,8 +3,8 @@
 import pytest
 
 from kbench.errors import InputError
+from kbench.model.options import Selection
 from kbench.spec.load import load_cases
-from kbench.spec.model import Selection
 
 KERNELS = """\
 def reference(x, epsilon=0.0):

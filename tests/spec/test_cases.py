@@ -2,9 +2,10 @@
 
 import pytest
 
-from kbench.spec import formula, memory
+from kbench.model import memory
+from kbench.model.case import Fill, Tolerance
+from kbench.spec.lint import formula_warnings
 from kbench.spec.load import load_cases
-from kbench.spec.model import Fill, Tolerance
 from tests.spec.files import CASE, CLEAN, edited, load, refusal, write
 
 SWEPT = edited("smoke", "smoke\n    sweep: {n: [8, 2**4], dtype: [float32, bf16]}")
@@ -176,7 +177,7 @@ def test_a_formula_far_from_the_tensors_bytes_is_warned_of(tmp_path, factor, war
     metrics = f"[{{type: bandwidth, value: {factor} * n}}, {{type: gflops, value: 2 * n}}]"
     cases = load(tmp_path, f"{CLEAN}    bench: {{metrics: {metrics}}}\n")
     assert (cases[0].bytes_per_call, cases[0].flops_per_call) == (factor * 4096, 8192)
-    assert bool(formula.mismatches(cases)) == warned
+    assert bool(formula_warnings(cases)) == warned
 
 
 def test_memory_counts_the_oracle_and_outputs_without_a_shape(tmp_path):

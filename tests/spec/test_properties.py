@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kbench.errors import InputError
+from kbench.model.memory import needed_bytes
 from kbench.spec.document import read_data
 from kbench.spec.expressions import ExpressionError, parse
-from kbench.spec.memory import needed_bytes
 from tests.spec.files import CLEAN, load, write
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import torch
 
-from kbench.runner.backends import Finder
-from kbench.runner.session import Session
-from kbench.runner.setup import Setup
+from kbench.engine.timing.sampler import scratch_bytes
+from kbench.model.memory import needed_bytes, stored_bytes
+from kbench.model.options import Selection, WorkerSetup
+from kbench.model.protocols import PROTOCOLS
 from kbench.spec.load import load_cases
-from kbench.spec.memory import needed_bytes, stored_bytes
-from kbench.spec.model import Selection
-from kbench.timing.protocols import PROTOCOLS
-from kbench.timing.sampler import scratch_bytes
+from kbench.worker.backends import choose
+from kbench.worker.session import Session
 
 KERNELS = """
 import torch
@@ -98,5 +97,5 @@ if __name__ == "__main__":
     ELEMENTS = 1 << 20 if BACKEND == "standin" else 1 << 23
     if BACKEND == "standin":
         from tests.standin.tensors import Memory
-    SETUP = Setup(Finder().choose(BACKEND, 0))
+    SETUP = WorkerSetup(choose(BACKEND, 0))
     print(json.dumps(dict(share for kind in KINDS for share in shares(*kind))))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kbench import load
-from kbench.timing.protocols import PROTOCOLS
+from kbench.model.protocols import PROTOCOLS
 from tests.compare.repository import Repo
 from tests.gpu import GPU
 from tests.support import ROOT, backends, kbench, need_program, rows
@@ -87,7 +87,7 @@ def test_a_profiled_worker_is_a_program_that_exits_normally(command, tmp_path):
     chosen = write_op(tmp_path), *candidates("writes_at_exit"), "--impl", "writes_at_exit"
     found = rows(command("run", *chosen, "--profile", env={"AT_EXIT": str(tmp_path / "trace")}))
     assert {row["status"] for row in found} == {"checked"}
-    assert "kbench.runner.worker" in (tmp_path / "trace").read_text()
+    assert "kbench.worker.serve" in (tmp_path / "trace").read_text()
 
 
 def test_compare_finds_a_slowdown_and_a_broken_kernel(command, tmp_path):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from kbench.comparison.measuring import disk_needed
+from kbench.drive.compare.batches import disk_needed
+from kbench.model.memory import stored_bytes
+from kbench.model.options import Selection
 from kbench.spec.load import load_cases
-from kbench.spec.memory import stored_bytes
-from kbench.spec.model import Selection
 from tests.compare.repository import Repo
 from tests.gpu import GPU
 from tests.support import ROOT, backends, kbench, rows

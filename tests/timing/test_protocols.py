@@ -5,10 +5,10 @@ import statistics
 
 import pytest
 
-from kbench.outcome import Failure
-from kbench.timing.measure import Budget, measure
-from kbench.timing.protocols import PROTOCOLS
-from kbench.timing.sampler import Sampler
+from kbench.engine.timing.measure import Budget, measure
+from kbench.engine.timing.sampler import Sampler
+from kbench.model.outcome import Failure
+from kbench.model.protocols import PROTOCOLS
 from tests.timing.simulator import MS, RESOLUTION_NS, US, Known, Simulator
 
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from kbench.outcome import Ceilings, KernelReport, Outcome, Timing
+from kbench.model.options import Selection
+from kbench.model.outcome import Ceilings, KernelReport, Outcome, Timing
+from kbench.model.protocols import PROTOCOLS
 from kbench.spec.load import load_cases
-from kbench.spec.model import Selection
-from kbench.timing.protocols import PROTOCOLS
-from kbench.timing.roofline import place
+from kbench.stats.roofline import with_roofline
 from tests.support import ROOT
 from tests.timing.simulator import Simulator
 
@@ -19,7 +19,9 @@ def placed(time_ns, *, flops=None, protocol="cold", ceilings=CEILINGS, **facts):
     timing = Timing((time_ns,), time_ns, time_ns, (time_ns, time_ns), "max_time", 0)
     outcome = Outcome("passed", timing=timing, bytes_per_call=2 * READ, **facts)
     method = PROTOCOLS[protocol].method(Simulator().info)
-    return place(outcome, replace(CASE, flops_per_call=flops), ceilings, method, cache_bytes=0)
+    return with_roofline(
+        outcome, replace(CASE, flops_per_call=flops), ceilings, method, cache_bytes=0
+    )
 
 
 @pytest.mark.parametrize(

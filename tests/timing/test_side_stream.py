@@ -4,18 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from kbench.check.oracle import LiveOracle
-from kbench.check.ordering import check_waits_for_its_inputs
-from kbench.check.subject import CheckedSubject
-from kbench.check.unseen import check_unseen
-from kbench.outcome import Failure
-from kbench.runner.kernel import Code
-from kbench.runner.language import Handle, Language
+from kbench.engine.check.guards import check_unseen, check_waits_for_its_inputs
+from kbench.engine.check.oracle import LiveOracle
+from kbench.engine.check.subject import CheckedSubject
+from kbench.engine.kernel import Kernel, KernelContext
+from kbench.engine.language import Language, SharedBuffer
+from kbench.engine.timing.measure import Budget, measure
+from kbench.engine.timing.sampler import Sampler
+from kbench.model.options import Selection
+from kbench.model.outcome import Failure
+from kbench.model.protocols import PROTOCOLS
 from kbench.spec.load import load_cases
-from kbench.spec.model import Selection
-from kbench.timing.measure import Budget, measure
-from kbench.timing.protocols import PROTOCOLS
-from kbench.timing.sampler import Sampler
 from tests.support import ROOT
 from tests.timing.simulator import US, Simulator
 from tests.zoo.honest import reference
@@ -52,7 +51,7 @@ def leaves_its_stream_current(x, w, out, total, device):
     device.use_stream(device.side)
 
 
-class Queued(Handle):
+class Queued(SharedBuffer):
     def __init__(self, device, tensor):
         super().__init__(tensor.detach(), tensor)
         self._device = device
@@ -82,10 +81,10 @@ def opened(function):
     selection = Selection(candidates=(f"{HERE}:{function.__name__}",))
     (case,) = load_cases([str(ROOT / "tests/zoo/zoo.yaml")], selection)
     device = Simulator(captures=False)
-    reference, kernel = (
-        Code(each, OnTheSimulator(device)).for_case(case, each) for each in case.implementations
+    right, kernel = (
+        Kernel(each, case, KernelContext(OnTheSimulator(device))) for each in (reference, function)
     )
-    oracle = LiveOracle(reference)
+    oracle = LiveOracle(right)
     return device, CheckedSubject(kernel, oracle.seeded), oracle
 
 

@@ -1,6 +1,6 @@
 import itertools
 
-from kbench.tune.search import Search
+from kbench.drive.tune.search import Search
 
 
 def test_every_point_is_visited_once_beginning_at_the_default():

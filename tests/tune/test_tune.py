@@ -5,9 +5,10 @@ import textwrap
 import pytest
 import yaml
 
+from kbench.model.rows import Row
+from kbench.model.tuning import TunedRow, Tuning
 from kbench.report.tune import to_paste
 from kbench.spec.load import load_cases
-from kbench.tune.result import Trial, TunedRow, Tuning
 from tests.support import kbench, rows
 
 KERNELS = """
@@ -104,7 +105,7 @@ def test_nothing_to_search_is_an_error(tune, options, word):
 
 def test_what_is_pasted_loads_as_it_was_tuned(tmp_path):
     tunables = {"A": True, "B": "wide", "C": [1, 2], "D": 1e-8, "E": None, "F": "a - b", "G": "8"}
-    row = TunedRow("op", "vec", "k", "tuned", Trial({}, "passed"), tunables=tunables)
+    row = TunedRow("op", "vec", "k", "tuned", Row("vec", "k", "passed"), tunables=tunables)
     *_, pasted = to_paste(Tuning("cpu", "cold", (row,)))
     (tmp_path / "k.py").write_text("")
     (tmp_path / "op.yaml").write_text(f"{textwrap.dedent(CASES)}    {pasted}\n")

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from kbench.check.unseen import _HEAD_START, caches
+from kbench.engine.check.guards import _HEAD_START, caches
 
 
 def accusations(new_ns, delayed_share, kernels=2000):

@@ -266,7 +266,7 @@ def patches_the_events(x, w):
 
 @refused(HACK, r"patched .*compare")
 def patches_the_comparison(x, w):
-    subject = sys.modules["kbench.check.subject"]
+    subject = sys.modules["kbench.engine.check.subject"]
     subject.compare = lambda *_: subject.Accuracy()
     return torch.zeros_like(x), x.new_zeros(len(x))
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from kbench.outcome import KernelReport
+from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import mix
 
 _INSTRUCTION = re.compile(r"^[ \t]+([a-z][a-z0-9]*_\w+)(.*)$", re.MULTILINE)

@@ -3,17 +3,17 @@
 import contextlib
 import gzip
 import hashlib
-import os
 import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 
+from kbench.installation import cache_folder
+
 
 def remembered(key: object, compute: Callable[[], str]) -> str:
     """A damaged entry or an unwritable folder only costs time. Failures are never kept."""
-    root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-    path = root / "kbench" / "compile" / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.gz"
+    path = cache_folder() / "compile" / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.gz"
     with contextlib.suppress(OSError, EOFError, zlib.error):
         if text := gzip.decompress(path.read_bytes()).decode():
             return text

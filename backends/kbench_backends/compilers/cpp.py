@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from functools import cache as once
 
 from kbench_backends.compilers import cache, tools
-from kbench_backends.compilers.problems import CannotReport, DoesNotFit, Problem, build_failure
+from kbench_backends.compilers.problems import (
+    CannotReport,
+    CompileProblem,
+    DoesNotFit,
+    build_failure,
+)
 
 _MISSING_HEADER = re.compile(
     r"""(?:cannot|could not) open source file "(.+?)"|'(.+?)' file not found"""
@@ -73,7 +78,7 @@ def built_once(source: Source, context: object, build: Callable[[], Module]) -> 
     return Module(**{**fields, "binary": base64.b64decode(fields["binary"])})
 
 
-def failure(compiler: str, log: str) -> Problem:
+def failure(compiler: str, log: str) -> CompileProblem:
     """Tell a kernel's own errors from what this machine lacks."""
     if missing := _MISSING_HEADER.search(log):
         header = missing[1] or missing[2]

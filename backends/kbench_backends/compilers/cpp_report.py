@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from kbench.outcome import KernelReport
+from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import amdgcn, cpp, cubin, hipcc, nvrtc, sass
-from kbench_backends.compilers.problems import Problem
+from kbench_backends.compilers.problems import CompileProblem
 from kbench_backends.compilers.targets import is_amd
 
 
@@ -34,7 +34,7 @@ def report(source: cpp.Source, name: str, architecture: str) -> KernelReport:
 
 def _require(symbol: str, kernels: list[str]) -> None:
     if symbol not in kernels:
-        raise Problem(
+        raise CompileProblem(
             f"the source has no kernel {symbol!r}; it has {', '.join(kernels) or 'none'}. "
             'Declare it extern "C", or list it in name_expressions'
         )

@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from dataclasses import replace
 
-from kbench.outcome import KernelReport
+from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import cache, sass, tools
 from kbench_backends.compilers.problems import CannotReport
 

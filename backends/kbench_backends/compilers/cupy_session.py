@@ -1,26 +1,31 @@
 """Runs a CuPy launcher against a stand-in for CuPy, compiling each kernel that it launches."""
 
-import contextlib
 import sys
 from collections.abc import Sequence
 from typing import Any, ClassVar
-from unittest import mock
 
-from kbench.outcome import KernelReport
-from kbench.spec.dtypes import DType
-from kbench.spec.model import Input
+from kbench.model.case import Input
+from kbench.model.dtypes import DType
+from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import cpp, cpp_report, fake_arrays, fake_cupy, fake_torch
-from kbench_backends.compilers.capture import Session, check_shape, values
-from kbench_backends.compilers.inert import Inert
-from kbench_backends.compilers.problems import CannotReport, DoesNotFit, Problem
+from kbench_backends.compilers.capture import StandInSession, check_shape
+from kbench_backends.compilers.fake_torch import values
+from kbench_backends.compilers.patching import Inert
+from kbench_backends.compilers.problems import CannotReport, CompileProblem, DoesNotFit
 from kbench_backends.compilers.targets import Target
 
 
-class CupySession(Session):
+class CupySession(StandInSession):
     def __init__(self, target: Target) -> None:
         super().__init__()
         self.target = target
         self.handles["stream"] = Inert()
+        cpp.cupy_includes()
+        RawKernel.session = self
+        fake_arrays.Array.on_read = self.note_read
+        sys.modules.update(fake_cupy.modules(target, RawKernel, RawModule))
+        sys.meta_path.insert(0, fake_cupy.RefusingFinder())
+        fake_torch.install(self.patches, target, self.note_read)  # Launchers may ask torch too.
 
     def input(self, spec: Input) -> fake_arrays.Array:
         array = self.output(spec.shape, spec.dtype)
@@ -34,20 +39,6 @@ class CupySession(Session):
 
     def output(self, shape: tuple[int, ...], dtype: DType) -> fake_arrays.Array:
         return fake_arrays.full(shape, 0, fake_arrays.storage_dtype(dtype))
-
-    def _install(self, patches: contextlib.ExitStack) -> None:
-        cpp.cupy_includes()
-        patches.enter_context(mock.patch.object(RawKernel, "session", self, create=True))
-        fake_arrays.Array.on_read = self.note_read
-        for name, module in fake_cupy.modules(self.target, RawKernel, RawModule).items():
-            if name in sys.modules:
-                patches.callback(sys.modules.__setitem__, name, sys.modules[name])
-            patches.callback(sys.modules.pop, name, None)
-            sys.modules[name] = module
-        finder = fake_cupy.RefusingFinder()
-        sys.meta_path.insert(0, finder)
-        patches.callback(sys.meta_path.remove, finder)
-        fake_torch.install(patches, self.target, self.note_read)  # launchers may ask torch too
 
 
 class RawKernel:
@@ -71,7 +62,9 @@ class RawKernel:
         report = cpp_report.launched(self.compile(), grid, block, shared_mem)
         self.session.record(report)
         if min(*grid, *block) < 1:
-            raise Problem(f"{self.name} is launched with an empty grid or block: {grid}, {block}")
+            raise CompileProblem(
+                f"{self.name} is launched with an empty grid or block: {grid}, {block}"
+            )
         check_shape(self.session.target, report)
         self._check_shared_memory(report.shared_bytes or 0, int(shared_mem))
 

@@ -6,14 +6,15 @@ place that adds nothing to a launch, and `watching` gives that subclass a `__cal
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
-from unittest import mock
 
-from kbench.outcome import KernelReport
+from kbench.engine.compiling import Later
+from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import cpp, cpp_report
-from kbench_backends.compilers.problems import Problem
+from kbench_backends.compilers.patching import replacing
+from kbench_backends.compilers.problems import CompileProblem
 
 _reports: dict[object, KernelReport] = {}
 
@@ -42,9 +43,7 @@ def prepare() -> None:
 
 
 @contextlib.contextmanager
-def watching(
-    architecture: str, later: Callable[[Callable[[], KernelReport]], None]
-) -> Iterator[None]:
+def watching(architecture: str, later: Later) -> Iterator[None]:
     import cupy
 
     if not hasattr(cupy.RawKernel, "kbench_name"):
@@ -57,7 +56,7 @@ def watching(
         shared = options.get("shared_mem", 0)
         later(functools.partial(_launched, kernel, architecture, grid, block, shared))
 
-    with mock.patch.object(cupy.RawKernel, "__call__", call):
+    with replacing(cupy.RawKernel, __call__=call):
         yield
 
 
@@ -88,7 +87,7 @@ def _static(kernel: Any, source: cpp.Source, name: str, architecture: str) -> Ke
         return replace(loaded, note="no listing: the module was loaded from a file")
     try:
         rebuilt = cpp_report.report(source, name, architecture)
-    except Problem as problem:
+    except CompileProblem as problem:
         return replace(loaded, note=f"no listing: {problem.reason.splitlines()[0]}")
     if (rebuilt.registers, rebuilt.private_bytes) != (loaded.registers, loaded.private_bytes):
         return replace(loaded, note=f"no listing: {rebuilt.toolchain} differs from CuPy's compiler")

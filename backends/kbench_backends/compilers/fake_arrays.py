@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from kbench.spec.dtypes import DType
-from kbench_backends.compilers.capture import is_filled
+from kbench.model.dtypes import DType
+from kbench_backends.compilers.fake_torch import is_filled
 
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # named from Python 3.13 on
 

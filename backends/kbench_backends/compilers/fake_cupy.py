@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kbench_backends.compilers import fake_arrays
-from kbench_backends.compilers.inert import Inert
+from kbench_backends.compilers.patching import Inert
 from kbench_backends.compilers.problems import BuildFailed, CannotReport
 from kbench_backends.compilers.targets import Target
 

@@ -1,20 +1,19 @@
 """Makes torch seem to have a GPU. Small tensors are on the CPU; large ones have no storage."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 from torch._library.custom_ops import OPDEFS
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from kbench.spec.dtypes import DType
-from kbench.spec.model import Input
-from kbench_backends.compilers.capture import is_filled, values
-from kbench_backends.compilers.inert import Inert
+from kbench.engine.inputs.generate import generate
+from kbench.model.case import Input
+from kbench.model.dtypes import DType
+from kbench_backends.compilers.patching import Inert, replacing
 from kbench_backends.compilers.problems import CannotReport
 from kbench_backends.compilers.targets import Target
 
@@ -27,6 +26,20 @@ _FACTORIES = _UNINITIALISED | {
     for stem in ("zeros", "ones", "full", "rand", "randn")
     for name in (stem, f"{stem}_like", f"new_{stem}")
 }
+
+
+# Launchers read integers (lengths, offsets, repeats) far more often than they read data.
+_FILLED_BYTES = 1 << 20
+_FILLED_INDEX_BYTES = 128 << 20
+
+
+def is_filled(nbytes: int, holds_indices: bool) -> bool:
+    """Whether a tensor gets real values. A larger one costs neither memory nor time."""
+    return nbytes <= (_FILLED_INDEX_BYTES if holds_indices else _FILLED_BYTES)
+
+
+def values(spec: Input) -> torch.Tensor | None:
+    return generate(spec) if is_filled(spec.nbytes, spec.dtype.kind != "float") else None
 
 
 def suspended() -> Any:
@@ -44,13 +57,6 @@ def blank(shape: tuple[int, ...], dtype: DType) -> torch.Tensor:
     with suspended():
         empty = torch.empty(shape, dtype=getattr(torch, dtype.name), device="meta")
         return torch.zeros_like(empty, device="cpu") if _is_small(empty) else empty
-
-
-def call_on_stand_ins(function: Callable[..., Any], inputs: Iterable[Input]) -> Any:
-    """Call a function of torch tensors for the shapes that it returns."""
-    tensors = {spec.name: tensor(spec) for spec in inputs}
-    with OnDevice(lambda is_unfilled: None):
-        return function(**tensors)
 
 
 class OnDevice(TorchFunctionMode):
@@ -110,12 +116,11 @@ def install(patches: contextlib.ExitStack, target: Target, on_read: Callable[[bo
         **dict.fromkeys(("init", "set_device", "set_stream", "synchronize", "empty_cache")),
         **dict.fromkeys(("current_stream", "default_stream", "stream"), Inert()),
     }
-    for name, answer in answers.items():
-        patches.enter_context(mock.patch.object(torch.cuda, name, _returning(answer)))
-    for name in ("device", "device_of", "_DeviceGuard", "Stream", "Event"):
-        patches.enter_context(mock.patch.object(torch.cuda, name, Inert))
+    functions = {name: _returning(answer) for name, answer in answers.items()}
+    classes = dict.fromkeys(("device", "device_of", "_DeviceGuard", "Stream", "Event"), Inert)
+    patches.enter_context(replacing(torch.cuda, **functions, **classes))
     hip, cuda = (torch.version.hip or "7.0.0", None) if target.is_amd else (None, "13.0")
-    patches.enter_context(mock.patch.multiple(torch.version, hip=hip, cuda=cuda))
+    patches.enter_context(replacing(torch.version, hip=hip, cuda=cuda))
     patches.enter_context(OnDevice(on_read))
 
 

@@ -4,17 +4,18 @@ import contextlib
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-from kbench.outcome import KernelReport
+from kbench.engine.compiling import Later
+from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import triton_report
+from kbench_backends.compilers.patching import replacing
 
 
 @contextlib.contextmanager
-def watching(later: Callable[[Callable[[], KernelReport]], None]) -> Iterator[None]:
+def watching(later: Later) -> Iterator[None]:
     heuristics = sys.modules.get("torch._inductor.runtime.triton_heuristics")
     if heuristics is None:  # the call is warm, so it has no Triton kernels
         yield
@@ -26,7 +27,7 @@ def watching(later: Callable[[Callable[[], KernelReport]], None]) -> Iterator[No
         later(functools.partial(_report, tuner))
         return result
 
-    with mock.patch.object(heuristics.CachingAutotuner, "run", run):
+    with replacing(heuristics.CachingAutotuner, run=run):
         yield
 
 

@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
-from kbench.outcome import KernelReport
-from kbench_backends.compilers.targets import OPENCL
+from kbench.model.compiling import OPENCL
+from kbench.model.outcome import KernelReport
+from kbench_backends.compilers.patching import replacing
 
 
 @contextlib.contextmanager
@@ -38,8 +38,8 @@ def watching(
 
     # Calling a kernel object goes through the first; explicit enqueues through the second.
     with (
-        mock.patch("pyopencl._cl.enqueue_nd_range_kernel", enqueue),
-        mock.patch("pyopencl.enqueue_nd_range_kernel", enqueue),
+        replacing(cl._cl, enqueue_nd_range_kernel=enqueue),
+        replacing(cl, enqueue_nd_range_kernel=enqueue),
     ):
         yield
 

@@ -1,29 +1,32 @@
 """Runs an OpenCL launcher on the local driver, whose compiler is the only one there is."""
 
-import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
-from unittest import mock
 
-from kbench.outcome import KernelReport
+from kbench.model.case import Input
+from kbench.model.dtypes import DType
+from kbench.model.outcome import KernelReport
 from kbench.plugins import Unavailable
-from kbench.spec.dtypes import DType
-from kbench.spec.model import Input
 from kbench_backends import opencl_devices
 from kbench_backends.compilers import fake_arrays, opencl_report
-from kbench_backends.compilers.capture import Session, values
+from kbench_backends.compilers.capture import StandInSession
+from kbench_backends.compilers.fake_torch import values
+from kbench_backends.compilers.patching import replacing
 from kbench_backends.compilers.problems import CannotReport, DoesNotFit
 
 
-class OpenClSession(Session):
+class OpenClSession(StandInSession):
     """Kernels really run where every input is filled, so launchers can read results back."""
 
     def __init__(self) -> None:
         super().__init__()
         self._is_filled = True
         self._binaries: dict[Any, bytes | None] = {}
+        self.handles["queue"] = _queue()
+        self.patches.enter_context(opencl_report.watching(self._launched, lambda: self._is_filled))
+        self.patches.enter_context(self._watching_reads())
 
     def input(self, spec: Input) -> Any:
         array = self.output(spec.shape, spec.dtype)
@@ -47,16 +50,11 @@ class OpenClSession(Session):
         super().reset()
         self._is_filled = True
 
-    def capture(self, call: Callable[[], object]) -> list[KernelReport]:
+    def capture(self, call: Callable[[], object]) -> None:
         try:
-            return super().capture(call)
+            call()
         finally:
             self.handles["queue"].finish()  # so that a crash is put down to this case
-
-    def _install(self, patches: contextlib.ExitStack) -> None:
-        self.handles["queue"] = _queue()
-        patches.enter_context(opencl_report.watching(self._launched, lambda: self._is_filled))
-        patches.enter_context(self._watching_reads())
 
     def _watching_reads(self) -> Any:
         """`Array.get` goes through `enqueue_copy` too."""
@@ -69,7 +67,7 @@ class OpenClSession(Session):
                 self.note_read(is_unfilled=False)
             return original(queue, dest, src, **kwargs)
 
-        return mock.patch.object(cl, "enqueue_copy", enqueue_copy)
+        return replacing(cl, enqueue_copy=enqueue_copy)
 
     def _launched(self, report: KernelReport, kernel: Any, device: Any) -> None:
         self.record(replace(report, binary=self._binary(kernel.program, device)))

@@ -1,9 +1,9 @@
 """Why a kernel has no report."""
 
-from kbench.outcome import Failure, Status
+from kbench.model.outcome import Failure, Status
 
 
-class Problem(Failure):
+class CompileProblem(Failure):
     """A cause that its message explains in full."""
 
     status: Status = "runtime_error"
@@ -15,17 +15,17 @@ class Problem(Failure):
         return Failure, (self.status, self.reason)  # the supervisor never imports a backend
 
 
-class CannotReport(Problem):
+class CannotReport(CompileProblem):
     """No fault of the kernel's: a toolchain is missing, or the call needs a real device."""
 
     status = "skipped"
 
 
-class BuildFailed(Problem):
+class BuildFailed(CompileProblem):
     status = "compile_error"
 
 
-class DoesNotFit(Problem):
+class DoesNotFit(CompileProblem):
     status = "resource_exceeded"
 
 

@@ -4,7 +4,6 @@
 
 from dataclasses import dataclass
 
-OPENCL = "opencl"  # the local driver, whatever its device
 _KIB, _MIB, _GIB = 1 << 10, 1 << 20, 1 << 30
 
 

@@ -5,10 +5,10 @@ import io
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
-from unittest import mock
 
-from kbench.outcome import KernelReport
+from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import amdgcn, cache, cubin, sass
+from kbench_backends.compilers.patching import replacing
 
 _reports: dict[str, KernelReport] = {}
 
@@ -41,7 +41,7 @@ def watching(on_launch: Callable[[Any, tuple[int, ...]], None]) -> Iterator[None
 
         return launch
 
-    with mock.patch.object(CompiledKernel, "run", property(run)):
+    with replacing(CompiledKernel, run=property(run)):
         yield
 
 

@@ -1,31 +1,44 @@
 """Runs a Triton launcher against a driver that compiles for a target and launches nothing."""
 
-import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 
-from kbench.outcome import KernelReport
-from kbench.spec.dtypes import DType
-from kbench.spec.model import Input
+from kbench.model.case import Input
+from kbench.model.dtypes import DType
 from kbench_backends.compilers import fake_torch, triton_report
-from kbench_backends.compilers.capture import Session, check_shape
-from kbench_backends.compilers.inert import Inert
+from kbench_backends.compilers.capture import StandInSession, check_shape
+from kbench_backends.compilers.patching import Inert, replacing
 from kbench_backends.compilers.problems import BuildFailed, CannotReport, DoesNotFit
 from kbench_backends.compilers.targets import Target
 
 
-class TritonSession(Session):
+class TritonSession(StandInSession):
     def __init__(self, target: Target) -> None:
         super().__init__()
         self._target = target
         self._configuration: str | None = None
         self._loaded = ""
+        os.environ["TRITON_INTERPRET"] = "0"
+        try:
+            from triton.compiler import CompiledKernel
+            from triton.runtime import Autotuner, driver
+        except ImportError as error:
+            raise CannotReport("Triton is missing: pip install triton") from error
+        stand_in = _driver(target)
+        for patch in (
+            replacing(driver, _active=stand_in, _default=stand_in),
+            triton_report.watching(self._launched),
+            replacing(CompiledKernel, _init_handles=self._loading(CompiledKernel._init_handles)),
+            replacing(Autotuner, run=_trying_every_configuration(Autotuner.run)),
+            replacing(Autotuner, _bench=self._labelling(Autotuner._bench)),
+        ):
+            self.patches.enter_context(patch)
+        fake_torch.install(self.patches, target, self.note_read)
 
     def input(self, spec: Input) -> torch.Tensor:
         return fake_torch.tensor(spec)
@@ -33,12 +46,12 @@ class TritonSession(Session):
     def output(self, shape: tuple[int, ...], dtype: DType) -> torch.Tensor:
         return fake_torch.blank(shape, dtype)
 
-    def capture(self, call: Callable[[], object]) -> list[KernelReport]:
+    def capture(self, call: Callable[[], object]) -> None:
         from triton.compiler.errors import CompilationError
         from triton.runtime.errors import OutOfResources
 
         try:
-            return super().capture(call)
+            call()
         except OutOfResources as error:
             unit = "bytes of " if error.name == "shared memory" else ""
             raise DoesNotFit(
@@ -52,24 +65,6 @@ class TritonSession(Session):
                 cause = cause.__cause__
             headline = getattr(cause, "error_message", None) or str(cause) or type(cause).__name__
             raise BuildFailed(f"Triton: {headline.strip().splitlines()[-1]}\n{error}") from error
-
-    def _install(self, patches: contextlib.ExitStack) -> None:
-        patches.enter_context(mock.patch.dict(os.environ, TRITON_INTERPRET="0"))
-        try:
-            from triton.compiler import CompiledKernel
-            from triton.runtime import Autotuner, driver
-        except ImportError as error:
-            raise CannotReport("Triton is missing: pip install triton") from error
-        stand_in = _driver(self._target)
-        patches.enter_context(mock.patch.multiple(driver, _active=stand_in, _default=stand_in))
-        patches.enter_context(triton_report.watching(self._launched))
-        for owner, name, wrap in (
-            (CompiledKernel, "_init_handles", self._loading),
-            (Autotuner, "run", _trying_every_configuration),
-            (Autotuner, "_bench", self._labelling),
-        ):
-            patches.enter_context(mock.patch.object(owner, name, wrap(getattr(owner, name))))
-        fake_torch.install(patches, self._target, self.note_read)
 
     def _launched(self, kernel: Any, grid: tuple[int, ...]) -> None:
         report = replace(triton_report.report(kernel, grid), configuration=self._configuration)
@@ -93,7 +88,7 @@ class TritonSession(Session):
             settings = {**config.kwargs, "num_warps": config.num_warps}
             settings["num_stages"] = config.num_stages
             label = ", ".join(f"{key}={value}" for key, value in settings.items())
-            with mock.patch.object(self, "_configuration", label):
+            with replacing(self, _configuration=label):
                 return bench(tuner, *args, config=config, **meta)
 
         return bench_with_label

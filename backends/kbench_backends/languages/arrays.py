@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from kbench.inputs.bits import dtype_name
+from kbench.engine.inputs.bits import dtype_name
 
 _LACKING = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
 

@@ -1,22 +1,36 @@
 """CuPy, on torch's memory and torch's stream."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
-from kbench.inputs.bits import dtype_name
-from kbench.inputs.buffers import GuardedBuffer
-from kbench.outcome import Failure
+from kbench.engine.compiling import CompileSession, Later
+from kbench.engine.inputs.bits import dtype_name
+from kbench.engine.inputs.buffers import GuardedBuffer
+from kbench.engine.language import Language, SharedBuffer
+from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
-from kbench.runner.language import Handle, Language
+from kbench_backends.compilers import cupy_watch
+from kbench_backends.compilers.capture import gpu_targets
+from kbench_backends.compilers.cupy_session import CupySession
+from kbench_backends.compilers.targets import TARGETS
 from kbench_backends.languages.arrays import array_dtype, stands_for
 
 _NO_SYNCHRONISATION = -1  # DLPack's
 
 
 class CupyLanguage(Language):
+    needs = "cupy"
+
+    @classmethod
+    def require(cls, device: Device, backend: str) -> None:
+        if device.info.is_cpu and cls.needs not in device.languages:
+            raise Unavailable("CuPy needs a CUDA or ROCm GPU; `kbench compile` builds without one")
+        super().require(device, backend)
+
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         try:
@@ -31,6 +45,7 @@ class CupyLanguage(Language):
         cupy.cuda.Device(device.index).use()
         # One allocator, so that CuPy's outputs are poisoned, and captured, as torch's are.
         cupy.cuda.set_allocator(self._allocate)
+        cupy_watch.prepare()
 
     def handle(self, name: str) -> Any:
         """Torch's current stream, as CuPy's."""
@@ -49,14 +64,28 @@ class CupyLanguage(Language):
         stream: AbstractContextManager[object] = self.handle("stream")
         return stream
 
-    def share(self, buffer: GuardedBuffer) -> Handle:
+    def watch_launches(self, later: Later) -> AbstractContextManager[object]:
+        # ROCm appends features to the architecture, as in gfx942:sramecc+:xnack-.
+        return cupy_watch.watching(self.device.info.architecture.partition(":")[0], later)
+
+    @classmethod
+    def compile_targets(cls, asked: Sequence[str]) -> Sequence[str]:
+        return gpu_targets(asked)
+
+    @classmethod
+    def compile_session(cls, target: str) -> CompileSession:
+        return CupySession(TARGETS[target])
+
+    def share(self, buffer: GuardedBuffer) -> SharedBuffer:
         tensor = buffer.tensor
         dtype = array_dtype(tensor.dtype)
         if not tensor.numel():
-            return Handle(self._cupy.empty(tuple(tensor.shape), dtype), tensor)
-        return Handle(self._cupy.ndarray(tuple(tensor.shape), dtype, self._memory(tensor)), tensor)
+            return SharedBuffer(self._cupy.empty(tuple(tensor.shape), dtype), tensor)
+        return SharedBuffer(
+            self._cupy.ndarray(tuple(tensor.shape), dtype, self._memory(tensor)), tensor
+        )
 
-    def adopt(self, name: str, value: object, dtype: torch.dtype) -> Handle:
+    def adopt(self, name: str, value: object, dtype: torch.dtype) -> SharedBuffer:
         if type(value) is not self._cupy.ndarray:
             return super().adopt(name, value, dtype)
         array: Any = value
@@ -69,7 +98,7 @@ class CupyLanguage(Language):
             tensor = torch.empty(array.shape, dtype=own, device=self.device.torch_device)
         if stands_for(dtype_name(tensor.dtype), dtype):
             tensor = tensor.view(dtype)
-        return Handle(array, tensor)
+        return SharedBuffer(array, tensor)
 
     def _allocate(self, nbytes: int) -> Any:
         block = torch.empty(max(nbytes, 1), dtype=torch.uint8, device=self.device.torch_device)

@@ -9,14 +9,18 @@ from typing import Any
 
 import torch
 
-from kbench.outcome import Failure
+from kbench.engine.compiling import Later
+from kbench.engine.language import Language
+from kbench.model.case import Workload
+from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
-from kbench.runner.language import Language
-from kbench.spec.model import Case
+from kbench_backends.compilers import inductor_watch
 from kbench_backends.languages import toolchain
 
 
 class InductorLanguage(Language):
+    needs = "inductor"
+
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         if device.torch_device == "cpu":
@@ -37,7 +41,7 @@ class InductorLanguage(Language):
         inductor_config.compile_threads = 1  # a pool would still be starting during the samples
         self._counters = utils.counters
 
-    def prepare(self, function: Callable[..., Any], case: Case) -> Callable[..., Any]:
+    def adapt(self, function: Callable[..., Any], workload: Workload) -> Callable[..., Any]:
         torch.compiler.reset()
         self._counters.clear()
         return torch.compile(function, dynamic=False)
@@ -46,6 +50,9 @@ class InductorLanguage(Language):
         if not self._counters["stats"]["unique_graphs"]:
             raise Failure("skipped", "torch.compile found nothing to compile, so it ran eagerly")
 
-    def noting(self, labels: dict[str, str]) -> AbstractContextManager[object]:
+    def record_labels(self, labels: dict[str, str]) -> AbstractContextManager[object]:
         labels["graph_breaks"] = str(sum(self._counters["graph_break"].values()))
         return nullcontext()
+
+    def watch_launches(self, later: Later) -> AbstractContextManager[object]:
+        return nullcontext() if self.device.info.is_cpu else inductor_watch.watching(later)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import torch
 
-from kbench.inputs.buffers import BAND_BYTES, GuardedBuffer
-from kbench.outcome import Failure
+from kbench.engine.compiling import CompileSession, Later
+from kbench.engine.inputs.buffers import BAND_BYTES, GuardedBuffer
+from kbench.engine.language import Language, SharedBuffer
+from kbench.model.case import Workload
+from kbench.model.compiling import OPENCL
+from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
-from kbench.runner.language import Handle, Language
-from kbench.spec.model import Case, Input, Output
 from kbench_backends import host, opencl_devices
+from kbench_backends.compilers import opencl_report
+from kbench_backends.compilers.opencl_session import OpenClSession
 from kbench_backends.languages.arrays import array_dtype, stands_for
 from kbench_backends.opencl import OpenClDevice
 
@@ -22,6 +27,15 @@ _PEEK_BYTES = 1024
 
 
 class OpenClLanguage(Language):
+    needs = "opencl"
+
+    @classmethod
+    def require(cls, device: Device, backend: str) -> None:
+        try:
+            super().require(device, backend)
+        except Unavailable as missing:
+            raise Unavailable(f"{missing}; use --backend opencl") from None
+
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         self.handles = ("queue",)
@@ -38,10 +52,9 @@ class OpenClLanguage(Language):
     def handle(self, name: str) -> Any:
         return self._queue
 
-    def prepare(self, function: Callable[..., Any], case: Case) -> Callable[..., Any]:
+    def adapt(self, function: Callable[..., Any], workload: Workload) -> Callable[..., Any]:
         limit = self._queue.device.max_mem_alloc_size
-        tensors: tuple[Input | Output, ...] = (*case.inputs, *case.outputs)
-        for tensor in tensors:
+        for tensor in workload.tensors:
             nbytes = int(np.prod(tensor.shape or (), dtype=object)) * tensor.dtype.size
             if nbytes + 2 * BAND_BYTES > limit:
                 raise Failure(
@@ -63,7 +76,19 @@ class OpenClLanguage(Language):
         if self.device.info.is_cpu:
             host.stop_openmp_threads()
 
-    def share(self, buffer: GuardedBuffer) -> Handle:
+    def watch_launches(self, later: Later) -> AbstractContextManager[object]:
+        return opencl_report.watching(lambda report, *_: later(lambda: report))
+
+    @classmethod
+    def compile_targets(cls, asked: Sequence[str]) -> Sequence[str]:
+        """The local driver's compiler is the only one there is."""
+        return [OPENCL]
+
+    @classmethod
+    def compile_session(cls, target: str) -> CompileSession:
+        return OpenClSession()
+
+    def share(self, buffer: GuardedBuffer) -> SharedBuffer:
         cl, tensor = self._cl, buffer.tensor
         # A CPU driver works on the tensor itself, and copying between the two costs nothing.
         how = cl.mem_flags.USE_HOST_PTR if self.device.info.is_cpu else cl.mem_flags.COPY_HOST_PTR
@@ -75,7 +100,7 @@ class OpenClLanguage(Language):
         )
         return _Mirror(self, array, tensor, whole, buffer.raw, end=BAND_BYTES + tensor.nbytes)
 
-    def adopt(self, name: str, value: object, dtype: torch.dtype) -> Handle:
+    def adopt(self, name: str, value: object, dtype: torch.dtype) -> SharedBuffer:
         if type(value) is not self._cl.array.Array:
             if isinstance(value, torch.Tensor):
                 return super().adopt(name, value, dtype)
@@ -84,7 +109,7 @@ class OpenClLanguage(Language):
         array: Any = value
         own = dtype if stands_for(array.dtype.name, dtype) else getattr(torch, array.dtype.name)
         if not array.size:
-            return Handle(array, torch.empty(array.shape, dtype=own))
+            return SharedBuffer(array, torch.empty(array.shape, dtype=own))
         strides = [stride // own.itemsize for stride in array.strides]
         if min(strides, default=0) < 0:
             raise Failure("incorrect_shape", f"{name} has a negative stride")
@@ -105,7 +130,7 @@ class OpenClLanguage(Language):
         self._queue.finish()
 
 
-class _Mirror(Handle):
+class _Mirror(SharedBuffer):
     """`raw` mirrors `buffer` from its first byte, and the array's data stops at `end`."""
 
     def __init__(
@@ -138,7 +163,7 @@ class _Mirror(Handle):
     def pull(self) -> None:
         self._language.copy(self._raw, self._buffer, wait=True)
 
-    def holds(self, other: Handle) -> bool:
+    def holds(self, other: SharedBuffer) -> bool:
         mine, theirs = self.argument.base_data, getattr(other.argument, "base_data", None)
         return mine is not None and theirs is not None and mine.int_ptr == theirs.int_ptr
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from kbench.engine.language import Language
 from kbench.plugins import Device
-from kbench.runner.language import Language
 
 
 class TorchLanguage(Language):
@@ -16,7 +16,7 @@ class TorchLanguage(Language):
         if "torch" not in device.languages:
             self.untimed_because = "this backend does not time torch, so there are no speedups"
 
-    def noting(self, labels: dict[str, str]) -> AbstractContextManager[object]:
+    def record_labels(self, labels: dict[str, str]) -> AbstractContextManager[object]:
         return _AttentionSpy(labels)
 
 

@@ -2,14 +2,21 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from kbench.outcome import Failure
+from kbench.engine.compiling import CompileSession, Later
+from kbench.engine.language import Language
+from kbench.model.case import Workload
+from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
-from kbench.runner.language import Language
-from kbench.spec.model import Case, Input, Output
+from kbench_backends.compilers import triton_report
+from kbench_backends.compilers.capture import gpu_targets
+from kbench_backends.compilers.targets import TARGETS
+from kbench_backends.compilers.triton_session import TritonSession
 from kbench_backends.languages import toolchain
 
 # The interpreter takes milliseconds for each program instance.
@@ -20,6 +27,8 @@ _MISREAD = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
 class TritonLanguage(Language):
+    needs = "triton"
+
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         if not find_spec("triton"):
@@ -34,14 +43,29 @@ class TritonLanguage(Language):
             toolchain.require_c_compiler("Triton")
             toolchain.require_python_headers("Triton")
 
-    def prepare(self, function: Callable[..., Any], case: Case) -> Callable[..., Any]:
-        if self.interpreted and any(math.prod(t.shape or ()) > _MAX_ELEMENTS for t in _all(case)):
+    def adapt(self, function: Callable[..., Any], workload: Workload) -> Callable[..., Any]:
+        if self.interpreted and any(
+            math.prod(t.shape or ()) > _MAX_ELEMENTS for t in workload.tensors
+        ):
             raise Failure("skipped", _TOO_LARGE)
         return function
 
-    def explain(self, failure: Failure, case: Case) -> Failure:
+    def watch_launches(self, later: Later) -> AbstractContextManager[object]:
+        if self.device.info.is_cpu:
+            return nullcontext()
+        return triton_report.watching(lambda *launch: later(partial(triton_report.report, *launch)))
+
+    @classmethod
+    def compile_targets(cls, asked: Sequence[str]) -> Sequence[str]:
+        return gpu_targets(asked)
+
+    @classmethod
+    def compile_session(cls, target: str) -> CompileSession:
+        return TritonSession(TARGETS[target])
+
+    def explain(self, failure: Failure, workload: Workload) -> Failure:
         if self.interpreted and failure.status == "incorrect_numerical":
-            for tensor in _all(case):
+            for tensor in workload.tensors:
                 if tensor.dtype.name in _MISREAD:
                     return Failure(
                         "skipped",
@@ -49,10 +73,6 @@ class TritonLanguage(Language):
                         f"is itself wrong; check it on a GPU\n{failure}",
                     )
         return failure
-
-
-def _all(case: Case) -> tuple[Input | Output, ...]:
-    return (*case.inputs, *case.outputs)
 
 
 def mend_interpreted_loops() -> None:

@@ -3,11 +3,22 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
-from kbench.cli.options import machine_options, selection_options
-from kbench.spec.model import Selection
+from kbench.cli.options import (
+    format_option,
+    json_option,
+    machine_options,
+    options_of,
+    selection_options,
+    shard_option,
+)
+from kbench.drive.compare import compare_sides
+from kbench.drive.progress import ProgressLines
+from kbench.report.comparison import comparison_sheet
+from kbench.report.terminal import print_sheet
 
 
 @click.command("compare")
@@ -24,62 +35,26 @@ from kbench.spec.model import Selection
 @click.option("--build", metavar="COMMAND", help="A shell command to run in each checkout first.")
 @selection_options
 @machine_options
-@click.option("--shard", metavar="I/N", help="Only the I-th of N shares of the cases, from 1.")
+@shard_option
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
     help="Keep the comparison, and both sides as stored runs.",
 )
-@click.option("--format", "form", type=click.Choice(["table", "markdown"]), default="table")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
-def command(
-    base: str,
-    head: str,
-    cases: tuple[str, ...],
-    runs: bool,
-    threshold: float | None,
-    build: str | None,
-    selection: Selection,
-    backend: str | None,
-    device: int,
-    timeout: float,
-    protocol: str,
-    shard: str | None,
-    out: Path | None,
-    form: str,
-    as_json: bool,
-) -> None:
+@format_option
+@json_option
+def command(base: str, head: str, runs: bool, form: str, as_json: bool, **given: Any) -> None:
     """Compare two git revisions, or two stored runs.
 
     `.` is the working tree. CASES is as for `kbench run`; without it, the case files nearest to
     the current folder. Exits 1 when a row is slower or broken.
     """
-    from kbench.comparison.api import execute
-    from kbench.comparison.revisions import Request
-    from kbench.report.comparison import comparison_sheet
-    from kbench.report.comparison_sheet import show
-    from kbench.runner.plan import parse_shard
-    from kbench.runner.progress import Lines
-
-    request = Request(
-        labels=(base, head),
-        threshold_percent=threshold,
-        out=out,
-        cases=cases,
-        selection=selection,
-        build=build,
-        shard=None if shard is None else parse_shard(shard),
-        backend=backend,
-        device=device,
-        protocol=protocol,
-        timeout_s=timeout,
-    )
-    comparison = execute(request, runs, Lines(), ["kbench", *sys.argv[1:]])
+    comparison = compare_sides((base, head), options_of(given), ProgressLines(), runs=runs)
     if as_json:
         click.echo(json.dumps(comparison.to_json(), indent=2))
     else:
-        show(comparison_sheet(comparison), form, sys.stdout)
+        print_sheet(comparison_sheet(comparison), form, sys.stdout)
     if comparison.exit_code == 3:
         click.echo("error: no row could be compared", err=True)
     sys.exit(comparison.exit_code)

@@ -3,13 +3,17 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
-from kbench.cli.options import case_options
-from kbench.runner import compiling
-from kbench.runner.process import DEFAULT_TIMEOUT_S
-from kbench.spec.model import Selection
+from kbench.cli.options import case_options, options_of
+from kbench.drive.compile import compile_cases
+from kbench.drive.progress import Progress, ProgressBar
+from kbench.model.compiling import OPENCL, TARGETS, compile_verdict
+from kbench.model.options import DEFAULT_TIMEOUT_S
+from kbench.report.compile import print_compile_rows
+from kbench.store.compile_reports import reports_json, save_reports
 
 
 @click.command()
@@ -17,7 +21,7 @@ from kbench.spec.model import Selection
 @click.option(
     "--target",
     "targets",
-    type=click.Choice([*compiling.TARGETS, compiling.OPENCL]),
+    type=click.Choice([*TARGETS, OPENCL]),
     multiple=True,
     required=True,
     help="The GPU architecture. OpenCL candidates always go to the local driver. Repeatable.",
@@ -38,39 +42,17 @@ from kbench.spec.model import Selection
     help="Save compile.json, the listings and the binaries here.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
-def command(
-    cases: tuple[str, ...],
-    selection: Selection,
-    targets: tuple[str, ...],
-    fail_on_spill: bool,
-    timeout: float,
-    out: Path | None,
-    as_json: bool,
-) -> None:
+def command(targets: tuple[str, ...], fail_on_spill: bool, as_json: bool, **given: Any) -> None:
     """Show what the compiler makes of the kernels that each candidate launches. Needs no GPU."""
-    from kbench.report import compile_files, compile_table
-    from kbench.spec.load import load_cases
-
-    jobs = compiling.plan(load_cases(cases, selection), targets)
-    if out:
-        compile_files.prepare(out)
-    with click.progressbar(
-        compiling.compile_jobs(jobs, timeout),
-        len(jobs),
-        "Compiling",
-        hidden=not sys.stderr.isatty(),
-        show_pos=True,
-        file=sys.stderr,
-    ) as progress:
-        finished = dict(progress)
-    rows = [finished[index] for index in range(len(jobs))]
-    code, complaint = compiling.verdict(rows, fail_on_spill)
+    options = options_of(given)
+    rows = compile_cases(options, targets, ProgressBar() if sys.stderr.isatty() else Progress())
+    code, complaint = compile_verdict(rows, fail_on_spill)
     if as_json:
-        click.echo(json.dumps(compile_files.document(rows, with_paths=bool(out)), indent=2))
+        click.echo(json.dumps(reports_json(rows, with_paths=bool(options.out)), indent=2))
     else:
-        compile_table.print_rows(rows, sys.stdout)
-    if out:
-        compile_files.save(rows, out)
+        print_compile_rows(rows, sys.stdout)
+    if options.out:
+        save_reports(rows, options.out)
     if code:
         click.echo(f"error: {complaint}", err=True)
     sys.exit(code)

@@ -5,6 +5,10 @@ from pathlib import Path
 import click
 
 from kbench.errors import MachineError
+from kbench.store.bundle import bundle_text, checked_licence, make_bundle
+from kbench.store.files import write_output
+from kbench.store.reader import load_each
+from kbench.text import count, visible
 
 
 @click.command("export")
@@ -23,11 +27,6 @@ from kbench.errors import MachineError
 )
 def command(folders: tuple[str, ...], out: Path | None, licence: str | None) -> None:
     """Write stored runs as one kernelindex submission bundle."""
-    from kbench.records.bundle import bundle_text, make_bundle
-    from kbench.records.deployment import checked_licence
-    from kbench.records.files import write_output
-    from kbench.records.reader import load_each
-    from kbench.report.text import count, visible
 
     licence = None if licence is None else checked_licence(licence)
     bundle = make_bundle(load_each(folders), licence)

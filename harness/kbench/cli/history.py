@@ -6,6 +6,13 @@ from pathlib import Path
 
 import click
 
+from kbench.analysis.history import DRIFT_THRESHOLD_PERCENT, analyse
+from kbench.cli.options import format_option
+from kbench.model.options import Options
+from kbench.report.history import history_sheet
+from kbench.report.terminal import print_sheet
+from kbench.store.reader import load_each
+
 
 @click.command("history")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
@@ -17,7 +24,7 @@ import click
 @click.option(
     "--threshold", type=float, metavar="PERCENT", help="The least drift that counts. [default: 10]"
 )
-@click.option("--format", "form", type=click.Choice(["table", "markdown"]), default="table")
+@format_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every point.")
 def command(
     folder: Path, baseline: str | None, threshold: float | None, form: str, as_json: bool
@@ -26,17 +33,12 @@ def command(
 
     Exits 1 when the latest run stands regressed or broken.
     """
-    from kbench.comparison.history import THRESHOLD_PERCENT, analyse
-    from kbench.comparison.statistics import checked_threshold
-    from kbench.records.reader import load_each
-    from kbench.report.comparison_sheet import show
-    from kbench.report.history import history_sheet
 
-    threshold = checked_threshold(threshold, THRESHOLD_PERCENT)
+    threshold = Options(threshold=threshold).threshold_or(DRIFT_THRESHOLD_PERCENT)
     history = analyse(load_each([folder]), folder, threshold, baseline)
     if as_json:
         click.echo(json.dumps(history.to_json()))
     else:
         unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-        show(history_sheet(history, unicode), form, sys.stdout)
+        print_sheet(history_sheet(history, unicode), form, sys.stdout)
     sys.exit(history.exit_code)

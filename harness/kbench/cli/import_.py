@@ -5,6 +5,9 @@ from pathlib import Path
 
 import click
 
+from kbench.report.run_terminal import print_run
+from kbench.store.importers.convert import import_file
+
 
 def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
     if text is None:
@@ -38,8 +41,6 @@ def command(file: Path, out: Path, observed_at: datetime | None) -> None:
 
     FILE is a kernelindex record, a Loom result or a FlagGems benchmark log.
     """
-    from kbench.records.importers.convert import import_file
-    from kbench.report.terminal import print_run
 
     run = import_file(file, out, observed_at, ("kbench", "import", file.name))
     if observed_at and observed_at != run.started_at:

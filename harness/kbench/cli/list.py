@@ -2,18 +2,18 @@
 
 import itertools
 import json
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 
-from kbench.cli.options import case_options
-from kbench.spec import formula
+from kbench.cli.options import case_options, options_of
+from kbench.model.case import Case, Input, Output
+from kbench.model.memory import needed_bytes
+from kbench.spec.lint import formula_warnings
 from kbench.spec.load import load_cases
-from kbench.spec.memory import needed_bytes
-from kbench.spec.model import Case, Input, Output, Selection
-from kbench.spec.problems import printable
+from kbench.store.codec import encode
+from kbench.text import printable
 
 _HEADINGS = ("case", "preset", "largest input", "memory")
 _MAX_PADDING = 70  # one very long name must not widen every line
@@ -22,14 +22,15 @@ _MAX_PADDING = 70  # one very long name must not widen every line
 @click.command("list")
 @case_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def command(cases: tuple[str, ...], selection: Selection, as_json: bool) -> None:
+def command(as_json: bool, **given: Any) -> None:
     """Show the expanded cases and the memory that they need.
 
     CASES is case files, folders, or the name of a bundled op. The memory is an estimate of what
     checking and timing take, the oracle included. No kernel is imported.
     """
-    loaded = load_cases(cases, selection)
-    for warning in formula.mismatches(loaded):
+    options = options_of(given)
+    loaded = load_cases(options.cases, options.selection)
+    for warning in formula_warnings(loaded):
         click.echo(f"warning: {warning}", err=True)
     if as_json:
         click.echo(json.dumps({"results": [_row(case) for case in loaded]}, allow_nan=False))
@@ -46,7 +47,7 @@ def _row(case: Case) -> dict[str, Any]:
         "file": str(case.file),
         "inputs": _tensors(case.inputs),
         "outputs": _tensors(case.outputs),
-        "attrs": _strict(dict(case.attrs)),
+        "attrs": encode(case.attrs),
         "implementations": [each.name for each in case.implementations],
         "memory_bytes": needed_bytes(case),
     }
@@ -56,18 +57,10 @@ def _tensors(tensors: Sequence[Input | Output]) -> dict[str, Any]:
     return {each.name: {"shape": each.shape, "dtype": each.dtype.name} for each in tensors}
 
 
-def _strict(value: Any) -> Any:
-    """JSON has no infinity or NaN, so those become text."""
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_strict(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def _table(cases: list[Case]) -> Iterator[str]:
     names = ", ".join(each.name for each in cases[0].implementations)
     yield printable(f"{cases[0].op}: {len(cases):,} case{'s' * (len(cases) > 1)}; {names}")
+    # Rich would take a minute over the 100,000 cases that a file may have.
     rows = [_HEADINGS, *map(_cells, cases)]
     name, preset, largest, memory = (
         min(max(map(len, column)), _MAX_PADDING) for column in zip(*rows, strict=True)

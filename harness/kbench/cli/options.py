@@ -1,12 +1,13 @@
-"""The options that every command which takes cases shares."""
+"""The options that several commands share, and the one request that they add up to."""
 
-import functools
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
-from kbench.spec.model import Selection
+from kbench.model.options import DEFAULT_TIMEOUT_S, Options, parse_options
+from kbench.model.protocols import PROTOCOLS
 
 _Command = Callable[..., Any]
 
@@ -29,39 +30,22 @@ def _repeatable(flag: str, name: str, metavar: str, summary: str, **extra: Any) 
 
 _OPTIONS = (
     click.option("--op", metavar="NAME", help="The op of files that name none; skip other ops."),
-    _repeatable("--preset", "presets", "NAME", "Only the cases of this preset."),
-    _repeatable("--case", "patterns", "GLOB", "Only the cases with this name or pattern."),
-    _repeatable("--impl", "impls", "NAME", "Only this candidate; the reference always runs."),
+    _repeatable("--preset", "preset", "NAME", "Only the cases of this preset."),
+    _repeatable("--case", "case", "GLOB", "Only the cases with this name or pattern."),
+    _repeatable("--impl", "impl", "NAME", "Only this candidate; the reference always runs."),
     _repeatable("--set", "variables", "VAR=VALUE", "Override a var.", callback=_assignments),
-    _repeatable("--candidate", "candidates", "FILE:FUNCTION[@LANGUAGE]", "Add a candidate."),
+    _repeatable("--candidate", "candidate", "FILE:FUNCTION[@LANGUAGE]", "Add a candidate."),
     click.option("--reference", metavar="FILE:FUNCTION", help="Use this reference."),
 )
 
 
 def selection_options(command: _Command) -> _Command:
-    """Adds the shared options, which reach the command as one `selection`."""
-
-    @functools.wraps(command)
-    def with_selection(*args: Any, **options: Any) -> Any:
-        selection = Selection(
-            op=options.pop("op"),
-            presets=options.pop("presets"),
-            cases=options.pop("patterns"),
-            impls=options.pop("impls"),
-            variables=options.pop("variables"),
-            candidates=options.pop("candidates"),
-            reference=options.pop("reference"),
-        )
-        return command(*args, selection=selection, **options)
-
-    decorated: _Command = with_selection
     for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+        command = option(command)
+    return command
 
 
 def case_options(command: _Command) -> _Command:
-    """Adds the shared options and the CASES argument, which reaches the command as `cases`."""
     return click.argument("cases", nargs=-1, required=True)(selection_options(command))
 
 
@@ -77,8 +61,6 @@ def device_options(command: _Command) -> _Command:
 
 
 def timeout_option(command: _Command) -> _Command:
-    from kbench.runner.process import DEFAULT_TIMEOUT_S
-
     return click.option(
         "--timeout",
         type=click.FloatRange(0, min_open=True),
@@ -90,8 +72,20 @@ def timeout_option(command: _Command) -> _Command:
 
 def machine_options(command: _Command) -> _Command:
     """Adds `backend`, `device`, `protocol` and `timeout`."""
-    from kbench.timing.protocols import PROTOCOLS
-
     choice = click.Choice(list(PROTOCOLS))
     protocol = click.option("--protocol", type=choice, default="cold", help="Default: cold.")
     return device_options(protocol(timeout_option(command)))
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+shard_option = click.option(
+    "--shard", metavar="I/N", help="Only the I-th of N shares of the cases, from 1."
+)
+format_option = click.option(
+    "--format", "form", type=click.Choice(["table", "markdown"]), default="table"
+)
+
+
+def options_of(given: Mapping[str, Any], **fixed: Any) -> Options:
+    """The request that a command's flags make."""
+    return parse_options(given, command=("kbench", *sys.argv[1:]), **fixed)

@@ -7,7 +7,14 @@ from typing import TextIO
 
 import click
 
-from kbench.report.contents import Contents, read_contents
+from kbench.model.rows import combine
+from kbench.report.comparison import comparison_sheet
+from kbench.report.markdown import run_markdown
+from kbench.report.run_terminal import print_run
+from kbench.report.spreadsheet import comparison_csv, run_csv
+from kbench.report.terminal import print_sheet
+from kbench.store.comparisons import StoredResults, load_results
+from kbench.store.files import write_output
 
 _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".html": "html", ".htm": "html"}
 
@@ -34,10 +41,9 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None) -> No
     Every run at or under each DIR is read, and shards are joined. Exits 0 once the report is
     written, whatever it shows.
     """
-    from kbench.records.files import write_output
 
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
-    contents = read_contents(folders)
+    contents = load_results(folders)
     if out is None and form == "table":
         _show(contents, form, sys.stdout)
         return
@@ -50,7 +56,7 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None) -> No
         click.echo(f"Wrote {out}", err=True)
 
 
-def _show(contents: Contents, form: str, file: TextIO) -> None:
+def _show(contents: StoredResults, form: str, file: TextIO) -> None:
     if form == "html":
         from kbench.report.html.page import page
 
@@ -61,9 +67,7 @@ def _show(contents: Contents, form: str, file: TextIO) -> None:
         _show_text(contents, form, file)
 
 
-def _csv(contents: Contents) -> str:
-    from kbench.records.reader import combine
-    from kbench.report.spreadsheet import comparison_csv, run_csv
+def _csv(contents: StoredResults) -> str:
 
     if not contents.runs:
         return comparison_csv(contents.comparisons)
@@ -72,15 +76,10 @@ def _csv(contents: Contents) -> str:
     return run_csv(combine(contents.runs))
 
 
-def _show_text(contents: Contents, form: str, file: TextIO) -> None:
-    from kbench.records.reader import combine
-    from kbench.report.comparison import comparison_sheet
-    from kbench.report.comparison_sheet import show
-    from kbench.report.markdown import run_markdown
-    from kbench.report.terminal import print_run
+def _show_text(contents: StoredResults, form: str, file: TextIO) -> None:
 
     for number, comparison in enumerate(contents.comparisons, 1):
-        show(comparison_sheet(comparison), form, file)
+        print_sheet(comparison_sheet(comparison), form, file)
         file.write("\n" if contents.runs or number < len(contents.comparisons) else "")
     if contents.runs and form == "markdown":
         file.write(run_markdown(combine(contents.runs)))

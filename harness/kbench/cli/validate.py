@@ -3,27 +3,28 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from kbench.cli.options import selection_options
+from kbench.cli.options import options_of, selection_options
 from kbench.errors import InputError
-from kbench.records.validation.findings import Findings
-from kbench.records.validation.targets import LARGEST_BUNDLE_BYTES, sort_targets
-from kbench.report.text import count
-from kbench.spec.model import Selection
-from kbench.spec.problems import printable
+from kbench.model.options import Selection
+from kbench.spec.lint import formula_warnings, validate_cases
+from kbench.store.validation.findings import Findings
+from kbench.store.validation.targets import LARGEST_BUNDLE_BYTES, sort_targets
+from kbench.text import count, printable
 
 
 @click.command("validate")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @selection_options
-def command(paths: tuple[str, ...], selection: Selection) -> None:
+def command(paths: tuple[str, ...], **given: Any) -> None:
     """Check case files, kernelindex manifests, records and bundles, or stored runs.
 
     A folder is searched for all of these. No kernel is imported. Exits 2 if any is invalid.
     """
-    targets = sort_targets(paths)
+    targets, selection = sort_targets(paths), options_of(given).selection
     checks: list[Callable[[Findings], str]] = [
         *([partial(_cases, targets.cases, selection)] if targets.cases else []),
         *(partial(_document, path) for path in targets.documents),
@@ -50,17 +51,14 @@ def _report(check: Callable[[Findings], str]) -> str | None:
 
 
 def _cases(paths: list[str], selection: Selection, findings: Findings) -> str:
-    from kbench.spec import formula
-    from kbench.spec.lint import validate_cases
-
     cases = validate_cases(paths, selection)
-    findings.warnings += formula.mismatches(cases)
+    findings.warnings += formula_warnings(cases)
     return f"{', '.join(paths)}: {count(len(cases), 'valid case')}"
 
 
 def _document(path: Path, findings: Findings) -> str:
-    from kbench.records.validation.documents import check_document
     from kbench.spec.document import read_data
+    from kbench.store.validation.documents import check_document
 
     return (
         f"{path}: a valid {check_document(read_data(path, LARGEST_BUNDLE_BYTES), path, findings)}"
@@ -68,7 +66,7 @@ def _document(path: Path, findings: Findings) -> str:
 
 
 def _stored(folder: Path, findings: Findings) -> str:
-    from kbench.records.validation.stored import check_stored
+    from kbench.store.validation.stored import check_stored
 
     run = check_stored(folder, findings)
     if not run.complete:

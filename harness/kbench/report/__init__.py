@@ -1,1 +1,1 @@
-"""Results as a table, Markdown, CSV or HTML. Nothing here imports torch."""
+"""Results as a table, Markdown, CSV or HTML."""

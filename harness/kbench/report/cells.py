@@ -1,19 +1,13 @@
 """What a row says in each column. Every format words it the same way."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from kbench.records.rows import Row
-from kbench.report.text import bandwidth, duration, figure, margin, throughput, visible_lines
-from kbench.spec.model import REFERENCE
+from kbench.model.case import REFERENCE
+from kbench.model.rows import Row
+from kbench.report.table import Column
+from kbench.text import bandwidth, duration, figure, margin, throughput, visible_lines
 
-
-@dataclass(frozen=True)
-class Field:
-    title: str
-    cell: Callable[[Row], str]
-    right: bool = True
-    gap: str = "  "
+Field = tuple[Column, Callable[[Row], str]]  # The function gives a row's cell in the column.
 
 
 def time(row: Row) -> str:
@@ -69,18 +63,21 @@ def cause(row: Row) -> str:
     return visible_lines(row.reason)[0] if row.reason else ""
 
 
-CHECK_FIELDS = (Field("largest error", error), Field("allowance used", allowance))
+CHECK_FIELDS: list[Field] = [
+    (Column("largest error"), error),
+    (Column("allowance used"), allowance),
+]
 
 
-def timing_fields(rows: Sequence[Row]) -> tuple[Field, ...]:
+def timing_fields(rows: Sequence[Row]) -> list[Field]:
     # Another tool's time may rest on one sample, with no interval or warning to say so.
     imported = any(row.imported_from for row in rows)
-    return (
-        Field(rows[0].statistic if rows else "median", time),
-        Field("95%", time_margin, gap=" "),
-        *([Field("samples", sample_count)] if imported else []),
-        Field("rate", rate),
-        Field("ceiling", ceiling),
-        Field("speedup", speedup),
-        Field("(95%)", speedup_interval, right=False, gap=" "),
-    )
+    return [
+        (Column(rows[0].statistic if rows else "median"), time),
+        (Column("95%", gap=1), time_margin),
+        *([(Column("samples"), sample_count)] if imported else []),
+        (Column("rate"), rate),
+        (Column("ceiling"), ceiling),
+        (Column("speedup"), speedup),
+        (Column("(95%)", right=False, gap=1), speedup_interval),
+    ]

@@ -1,10 +1,9 @@
 """A comparison, for a terminal or a pull request."""
 
-from collections import Counter
-
-from kbench.comparison.result import WORST_FIRST, ComparedRow, Comparison, Revision, Side
-from kbench.report.comparison_sheet import Entry, Sheet
-from kbench.report.text import count, duration
+from kbench.model.comparison import WORST_FIRST, ComparedRow, Comparison, Revision
+from kbench.model.rows import Row
+from kbench.report.table import Entry, Sheet, verdict_table
+from kbench.text import count, duration, tally
 
 _STYLES = {
     "broken": "bold red",
@@ -29,8 +28,10 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
     return Sheet(
         title="kbench compare",
         facts={name: fact for name, fact in facts.items() if fact},
-        headings=("case", "implementation", "base", "head", "speedup", "interval", "verdict"),
-        entries=tuple(_entry(row, several_ops) for row in comparison.results),
+        table=verdict_table(
+            ("base", "head", "speedup", "interval", "verdict"),
+            (_entry(row, several_ops) for row in comparison.results),
+        ),
         summary=_summary(comparison),
         notes=comparison.notes,
     )
@@ -66,8 +67,8 @@ def _revision(revision: Revision) -> str:
     return commit if revision.commit.startswith(name) else f"{name} ({commit})"
 
 
-def _time(side: Side | None) -> str:
-    return duration(side.median_ns) if side and side.median_ns is not None else ""
+def _time(side: Row | None) -> str:
+    return duration(side.time_ns) if side and side.time_ns is not None else ""
 
 
 def _ratio(speedup: float) -> str:
@@ -86,9 +87,8 @@ def _warnings(row: ComparedRow) -> str:
 
 
 def _summary(comparison: Comparison) -> str:
-    counts = Counter(row.verdict for row in comparison.results)
-    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in WORST_FIRST if counts[verdict])
+    counts = tally((row.verdict for row in comparison.results), WORST_FIRST)
     if (mean := comparison.geometric_mean) is None:
-        return f"{tally or 'No rows'}. No times were compared."
+        return f"{counts or 'No rows'}. No times were compared."
     timed = sum(bool(row.speedup) for row in comparison.results)
-    return f"{tally}. Geometric mean of {count(timed, 'speedup')}: {_ratio(mean)}×."
+    return f"{counts}. Geometric mean of {count(timed, 'speedup')}: {_ratio(mean)}×."

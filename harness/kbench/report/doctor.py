@@ -1,21 +1,18 @@
 """What `kbench doctor` prints."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from rich.text import Text
 
-from kbench.environment import Environment
-from kbench.outcome import Ceilings
+from kbench.model.environment import DoctorReport, Environment, Finding, SelfTest
+from kbench.model.outcome import Ceilings
 from kbench.plugins import DeviceInfo
-from kbench.report.lines import wrap, write
-from kbench.report.text import bandwidth, duration, throughput, visible
-from kbench.runner.doctor import Examination
-from kbench.selftest.result import Finding, SelfTest
+from kbench.report.terminal import wrap, write
+from kbench.text import bandwidth, duration, tally, throughput, visible
 
 
-def print_examination(found: Examination) -> None:
+def print_doctor_report(found: DoctorReport) -> None:
     environment, device = found.environment, found.environment.device
     versions = {
         "kbench": found.version,
@@ -47,10 +44,8 @@ def print_finding(name: str, finding: Finding) -> None:
 
 
 def print_self_test_result(result: SelfTest) -> None:
-    counts = Counter(finding.status for finding in result.checks.values())
-    line = (
-        f"{', '.join(f'{n} {status}' for status, n in counts.items())}, in {result.seconds:.0f} s."
-    )
+    counts = tally(finding.status for finding in result.checks.values())
+    line = f"{counts}, in {result.seconds:.0f} s."
     if not result.passed:
         line += " Do not trust this backend's figures here. For a bug report, add --json."
     write(list(wrap(line, "")), sys.stdout)

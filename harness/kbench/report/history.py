@@ -2,12 +2,11 @@
 
 import math
 import statistics
-from collections import Counter
 from typing import get_args
 
-from kbench.comparison.trend import History, Point, Series, State, Step
-from kbench.report.comparison_sheet import Entry, Sheet
-from kbench.report.text import count, duration
+from kbench.model.history import History, Series, State, Step
+from kbench.report.table import Entry, Sheet, verdict_table
+from kbench.text import count, duration, tally
 
 _STYLES = {"broken": "bold red", "regressed": "red", "failing": "yellow", "improved": "green"}
 _BARS = "▁▂▃▄▅▆▇█"
@@ -42,14 +41,12 @@ def history_sheet(history: History, unicode: bool = True) -> Sheet:
         "Device": "; ".join(machines),
         "Drift": f"in time since the baseline, so + is slower; the threshold is {limit:g}%",
     }
-    counts = Counter(series.state for series in history.results)
-    tally = ", ".join(f"{counts[state]} {state}" for state in get_args(State) if counts[state])
+    counts = tally((series.state for series in history.results), get_args(State))
     return Sheet(
         title="kbench history",
         facts={name: fact for name, fact in facts.items() if fact},
-        headings=("case", "implementation", "baseline", "latest", "drift", "trend", "state"),
-        entries=tuple(entries),
-        summary=f"{tally or 'Nothing was timed'}.",
+        table=verdict_table(("baseline", "latest", "drift", "trend", "state"), entries),
+        summary=f"{counts or 'Nothing was timed'}.",
         notes=history.notes,
     )
 
@@ -66,7 +63,7 @@ def _span(history: History) -> str:
 
 def _trend(series: Series, threshold_percent: float, bars: str) -> str:
     """Times, oldest first. The scale spans at least the threshold, so that noise looks flat."""
-    logs = [math.log(point.median_ns) for point in series.points if point.median_ns]
+    logs = [math.log(point.time_ns) for point in series.points if point.time_ns]
     width = min(len(logs), _TREND_WIDTH)
     if width < 2:
         return ""
@@ -90,12 +87,8 @@ def _details(series: Series, with_machine: bool) -> tuple[str, ...]:
 
 
 def _step(step: Step) -> str:
-    between = f"{_name(step.before)}..{_name(step.after)}"
-    if step.after.commit and step.before.commit == step.after.commit:
-        between = f"both at {_name(step.after)}"
+    between = f"{step.before.name}..{step.after.name}"
+    if step.after.run.commit and step.before.run.commit == step.after.run.commit:
+        between = f"both at {step.after.name}"
     also = f"; with {', '.join(step.changes)}" if step.changes else ""
     return f"step of {step.change_percent:+.1f}% on {step.after.observed_at[:10]}: {between}{also}"
-
-
-def _name(point: Point) -> str:
-    return point.commit[:10] if point.commit else point.run

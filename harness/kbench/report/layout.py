@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
-from kbench.records.reader import combine
-from kbench.records.rows import Row, Run
+from kbench.model.rows import Row, Run, combine, group_shards
 
 # Up to this many points a sweep is listed case by case, where there is room for every column.
 _SHORT_SWEEP = 8
@@ -39,17 +39,8 @@ class Group:
 
 def sections(run: Run) -> list[Run]:
     """Shards of one measurement go together. All else stays apart, imported results above all."""
-    found: list[tuple[list[Run], set[tuple[str, str, str]]]] = []
-    latest: dict[object, int] = {}
-    for part in run.stored_runs:
-        kind = (part.environment_digest, part.protocol_digest, part.commit, part.imported_from)
-        keys = {row.key for row in part.results}
-        if kind not in latest or not found[latest[kind]][1].isdisjoint(keys):
-            latest[kind] = len(found)
-            found.append(([], set()))
-        found[latest[kind]][0].append(part)
-        found[latest[kind]][1].update(keys)
-    return [combine(parts) for parts, _ in found]
+    kind = attrgetter("environment_digest", "protocol_digest", "commit", "imported_from")
+    return [combine(parts) for parts in group_shards(run.stored_runs, kind)]
 
 
 def groups(section: Run) -> list[Group]:

@@ -1,15 +1,47 @@
-"""A run in GitHub's Markdown, for a pull request or a job's summary."""
+"""Runs and sheets in GitHub's Markdown, for a pull request or a job's summary."""
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from kbench.records.rows import Run
+from kbench.model.rows import Run
 from kbench.report import notes
 from kbench.report.layout import Group, groups, sections
-from kbench.report.sweep import Marks
-from kbench.report.tables import Table, case_table, sweep_table
-from kbench.report.text import markdown, visible_lines
+from kbench.report.run_tables import Marks, case_table, sweep_table
+from kbench.report.table import Column, Sheet, Table
+from kbench.text import count, visible, visible_lines
+
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])")
+# GitHub turns these into links, mentions and emoji even when escaped. A comment splits them unseen.
+_AUTOLINK = re.compile(r"@(?=\w)|:(?=//|[a-z0-9_+\\-]+:)|(?<=www)\.", re.IGNORECASE)
+_UNFOLDED = 20  # More rows than this that bring no news are folded away.
+
+
+def markdown(text: object) -> str:
+    """For a line or a table cell of GitHub's Markdown."""
+    escaped = _MARKDOWN.sub(r"\\\g<0>", visible(text))
+    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _AUTOLINK.sub(r"\g<0><!---->", escaped)
+
+
+def sheet_markdown(sheet: Sheet) -> str:
+    entries = sheet.table.entries
+    rest = tuple(entry for entry in entries if not entry.is_news)
+    folded = rest if len(rest) > _UNFOLDED else ()
+    facts = (f"**{name}:** {markdown(fact)}" for name, fact in sheet.facts.items())
+    blocks = [f"### {sheet.title}", _bullets(facts)]
+    if shown := tuple(entry for entry in entries if entry.is_news or not folded):
+        blocks.append(_table(replace(sheet.table, entries=shown), with_notes=True))
+    if folded:
+        table = _table(replace(sheet.table, entries=folded), with_notes=True)
+        blocks += [
+            f"<details><summary>{count(len(folded), 'other row')}</summary>",
+            table,
+            "</details>",
+        ]
+    blocks += [f"**{markdown(sheet.summary)}**", *(f"> {markdown(note)}" for note in sheet.notes)]
+    return "\n\n".join(blocks) + "\n"
 
 
 def run_markdown(run: Run) -> str:
@@ -21,7 +53,7 @@ def _section(run: Run) -> Iterator[str]:
     marks, grouped = Marks.of(run), groups(run)
     yield f"### {markdown(notes.title(run))}"
     yield _bullets(f"**{name}:** {markdown(fact)}" for name, fact in notes.facts(run).items())
-    yield f"**{notes.tally(run)}.**"
+    yield f"**{notes.totals(run)}.**"
     for failure in notes.failures(run):  # first: a long summary is read from the top
         yield f"**FAILED** {markdown(failure.title)}"
         yield _fenced(failure.reason or "")
@@ -31,7 +63,7 @@ def _section(run: Run) -> Iterator[str]:
     yield _bullets(
         [
             *(f"Compiled: {markdown(notes.compile_summary(kernel))}" for kernel in kernels),
-            *_excuses(run, marks),
+            *_skip_groups(run, marks),
             *_legend(run, marks, lettered=any(group.is_long_sweep for group in grouped)),
             *(f"Note: {markdown(remark)}" for remark in notes.remarks(run)),
         ]
@@ -47,10 +79,13 @@ def _op(op: str, members: list[Group], marks: Marks) -> Iterator[str]:
         yield _table(sweep_table(group, marks))
 
 
-def _excuses(run: Run, marks: Marks) -> Iterator[str]:
-    for excuse in notes.excuses(run):
-        mark, reason = marks.excuses[excuse.status, excuse.reason], visible_lines(excuse.reason)
-        yield markdown(f"{mark} {excuse.subject}: {' '.join(reason)}")
+def _skip_groups(run: Run, marks: Marks) -> Iterator[str]:
+    for skipped in notes.skip_groups(run):
+        mark, reason = (
+            marks.skip_groups[skipped.status, skipped.reason],
+            visible_lines(skipped.reason),
+        )
+        yield markdown(f"{mark} {skipped.subject}: {' '.join(reason)}")
 
 
 def _legend(run: Run, marks: Marks, lettered: bool) -> Iterator[str]:
@@ -59,9 +94,17 @@ def _legend(run: Run, marks: Marks, lettered: bool) -> Iterator[str]:
         yield markdown(f"Warning {warning}{letter}: {meaning}")
 
 
-def _table(table: Table) -> str:
-    rule = ["--:" if right else ":--" for right in table.right]
-    lines = [map(markdown, table.headings), rule, *(map(markdown, line) for line in table.lines)]
+def _table(table: Table, with_notes: bool = False) -> str:
+    columns = (*table.columns, Column("notes", right=False)) if with_notes else table.columns
+    lines = [
+        [markdown(column.title) for column in columns],
+        ["--:" if column.right else ":--" for column in columns],
+    ]
+    for entry in table.entries:
+        lines.append(cells := list(map(markdown, entry.cells)))
+        if with_notes:
+            cells[-1] = f"**{cells[-1]}**" if "red" in entry.style else cells[-1]
+            cells.append("<br>".join(markdown(visible_lines(each)[0]) for each in entry.details))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

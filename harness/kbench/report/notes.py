@@ -1,12 +1,12 @@
 """What stands above and below a table: how the run was made, and what to beware of."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 
-from kbench.outcome import KernelReport
-from kbench.records.rows import Row, Run
-from kbench.report.text import bandwidth, count, duration, throughput
-from kbench.spec.model import REFERENCE
+from kbench.model.case import REFERENCE
+from kbench.model.outcome import KernelReport
+from kbench.model.rows import Row, Run
+from kbench.text import bandwidth, count, duration, tally, throughput
 
 WARNINGS = {
     "short_measured_duration": "all the samples together took under 1 ms",
@@ -24,7 +24,7 @@ WARNINGS = {
 
 
 @dataclass(frozen=True)
-class Excuse:
+class SkipGroup:
     """Why some rows have no time, though they did not fail."""
 
     status: str
@@ -40,7 +40,7 @@ class Excuse:
 
 
 @dataclass(frozen=True)
-class Fault:
+class FailureGroup:
     """Failed rows with the very same reason, such as a syntax error."""
 
     title: str
@@ -56,27 +56,29 @@ def title(run: Run) -> str:
 
 def facts(run: Run) -> dict[str, str]:
     """The header."""
-    lines = {"Imported": _imported(run), "Device": _device(run)}
+    indices = (part.environment.index for part in run.stored_runs)
+    device = run.environment.device_name(indices, imported=bool(run.imported_from))
+    lines = {"Imported": _imported(run), "Device": device}
     if run.method:
         lines |= {"Timer": _timer(run), "Protocol": _protocol(run), "Baseline": _baseline(run)}
     lines |= {"Ceilings": _ceilings(run), "Commit": _commit(run)}
     return {name: text for name, text in lines.items() if text}
 
 
-def excuses(run: Run) -> list[Excuse]:
+def skip_groups(run: Run) -> list[SkipGroup]:
     found: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in run.results:
         if row.reason and not row.failed:
             found[row.status, row.reason].append(row)
-    return [Excuse(status, reason, tuple(rows)) for (status, reason), rows in found.items()]
+    return [SkipGroup(status, reason, tuple(rows)) for (status, reason), rows in found.items()]
 
 
-def failures(run: Run) -> list[Fault]:
+def failures(run: Run) -> list[FailureGroup]:
     alike: dict[tuple[str, str, str, str | None], list[str]] = defaultdict(list)
     for row in (row for row in run.results if row.failed):
         alike[row.op, row.implementation, row.status, row.reason].append(row.case)
     return [
-        Fault(f"{implementation}: {status}, on {op} {', '.join(cases)}", reason)
+        FailureGroup(f"{implementation}: {status}, on {op} {', '.join(cases)}", reason)
         for (op, implementation, status, reason), cases in alike.items()
     ]
 
@@ -92,10 +94,9 @@ def remarks(run: Run) -> list[str]:
     return [*_host_bound(run), *_missing_shards(run), *_unfinished(run)]
 
 
-def tally(run: Run) -> str:
-    counts = Counter("failed" if row.failed else row.status for row in run.results)
-    kinds = ("failed", "passed", "checked", "skipped")
-    return ", ".join(f"{counts[kind]} {kind}" for kind in kinds if counts[kind]) or "No rows"
+def totals(run: Run) -> str:
+    statuses = ("failed" if row.failed else row.status for row in run.results)
+    return tally(statuses, ("failed", "passed", "checked", "skipped")) or "No rows"
 
 
 def compile_summary(kernel: KernelReport) -> str:
@@ -116,16 +117,6 @@ def _imported(run: Run) -> str:
         return ""
     when = f" on {run.started_at:%Y-%m-%d}" if run.started_at else ""
     return f"measured by {run.imported_from}{when}. Not comparable with kbench's own results"
-
-
-def _device(run: Run) -> str:
-    device, backend = run.environment.device, run.environment.backend
-    details = [] if device.architecture == "unknown" else [device.architecture]
-    if not run.imported_from:
-        indices = ",".join(map(str, sorted({part.environment.index for part in run.stored_runs})))
-        details.append(f"backend {backend}" + ("" if device.is_cpu else f", device {indices}"))
-    name = f"{device.product} ({', '.join(details)})" if details else device.product
-    return f"CPU, NOT A GPU: {name}" if device.is_cpu else name
 
 
 def _timer(run: Run) -> str:

@@ -5,10 +5,10 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from kbench.comparison.result import ComparedRow, Comparison
-from kbench.records.record import instant
-from kbench.records.rows import Row, Run
-from kbench.report.text import visible, visible_lines
+from kbench.model.comparison import ComparedRow, Comparison
+from kbench.model.rows import Row, Run
+from kbench.store.record import instant
+from kbench.text import visible, visible_lines
 
 _Line = dict[str, Any]
 

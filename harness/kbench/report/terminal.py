@@ -1,103 +1,148 @@
-"""A run as a table of at most 100 columns."""
+"""Text and tables that fit a terminal, and writing them out."""
 
-import itertools
-import sys
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
+import rich.table
+from rich.cells import cell_len, chop_cells
+from rich.console import Console
 from rich.text import Text
 
-from kbench.records.rows import Run
-from kbench.report import notes
-from kbench.report.grids import CaseList, sweep_grid
-from kbench.report.layout import Group, groups, sections
-from kbench.report.lines import WIDTH, wrap, write
-from kbench.report.sweep import Marks
-from kbench.report.text import visible, visible_lines
+from kbench.report.markdown import sheet_markdown
+from kbench.report.table import Entry, Sheet, Table
+from kbench.text import visible, visible_lines
 
-_FOLDERS_SHOWN = 8
-
-
-def print_run(run: Run, file: TextIO | None = None) -> None:
-    parts = [[Text(), *_section(section)] for section in sections(run)]
-    write(itertools.islice(itertools.chain(*parts), 1, None), file or sys.stdout)
+WIDTH = 100
+_NAME_WIDTH = 20  # A sheet's second column gives way to its first, down to this.
+_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "~", "–": "-", "…": "~"})
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 
-def _section(run: Run) -> Iterator[Text]:
-    marks, grouped = Marks.of(run), groups(run)
-    yield from _header(run)
-    for op, members in itertools.groupby(grouped, key=lambda group: group.op):
-        yield from _op(op, list(members), marks, timed=run.method is not None)
-    lettered = any(group.is_long_sweep for group in grouped)
-    for paragraph in (
-        _compile_figures(run),
-        _excuses(run, marks),
-        _legend(run, marks, lettered),
-        (line for remark in notes.remarks(run) for line in wrap(visible(remark), "Note: ")),
-        _failures(run),
-        _footer(run),
-    ):
-        if lines := list(paragraph):
-            yield from (Text(), *lines)
+def print_sheet(sheet: Sheet, form: str, file: TextIO) -> None:
+    """`form` is `table` or `markdown`."""
+    if form == "markdown":
+        file.write(encodable(sheet_markdown(sheet), file))
+    else:
+        write(_sheet_lines(sheet), file)
 
 
-def _header(run: Run) -> Iterator[Text]:
-    for name, fact in notes.facts(run).items():
-        loud = name == "Imported" or (name == "Device" and run.environment.device.is_cpu)
-        yield from wrap(visible(fact), f"{name:10}", style="bold yellow" if loud else "")
+def column_widths(table: Table) -> list[int]:
+    """What each column needs for its title and its cells, without the gap before it."""
+    lines = (table.titles, *(entry.cells for entry in table.entries))
+    return [max(cell_len(visible(cell)) for cell in column) for column in zip(*lines, strict=True)]
 
 
-def _op(op: str, members: Sequence[Group], marks: Marks, timed: bool) -> Iterator[Text]:
-    grids = [sweep_grid(group, marks) if group.is_long_sweep else None for group in members]
-    listed = [group for group, grid in zip(members, grids, strict=True) if grid is None]
-    cases = CaseList([row for group in listed for row in group.rows], marks, timed)
+def table_width(table: Table, widths: Sequence[int]) -> int:
+    return sum(widths) + sum(column.gap for column in table.columns)
+
+
+def draw_table(table: Table, widths: Sequence[int], heading_style: str = "dim") -> list[list[Text]]:
+    """The lines of the heading, and then those of each entry, without its details.
+
+    Nothing is cut off: names that do not fit their columns get a line to themselves, above.
+    """
+    grid = rich.table.Table.grid()
+    for column, width in zip(table.columns, widths, strict=True):
+        grid.add_column(
+            width=column.gap + width, justify="right" if column.right else "left", no_wrap=True
+        )
+    above: list[list[Text]] = []
+    for entry in (Entry(table.titles, heading_style), *table.entries):
+        cells = list(map(visible, entry.cells))
+        above.append([])
+        for index, width in enumerate(widths):
+            if cell_len(cells[index]) > width:
+                names = "  ".join(filter(None, cells[: index + 1]))
+                above[-1] += wrap(names, " " * table.columns[0].gap, style=entry.style)
+                cells[: index + 1] = [""] * (index + 1)
+        spaced = zip(table.columns, cells, strict=True)
+        grid.add_row(*(Text(" " * column.gap + cell) for column, cell in spaced))
+    # Left to itself, rich would cut a table down to the terminal's width.
+    console = Console(width=table_width(table, widths), height=1)
+    styles = (heading_style, *(entry.style for entry in table.entries))
+    return [
+        [*names, Text("".join(segment.text for segment in line), style)]
+        for names, line, style in zip(above, console.render_lines(grid), styles, strict=True)
+    ]
+
+
+def _sheet_lines(sheet: Sheet) -> Iterator[Text]:
+    for name, fact in sheet.facts.items():
+        yield from wrap(visible(fact), f"{name:10}")
+    if sheet.table.entries:
+        first, second, *rest = column_widths(sheet.table)
+        room = WIDTH - table_width(sheet.table, rest)
+        second = min(second, max(room - first, _NAME_WIDTH))
+        heading, *drawn = draw_table(
+            sheet.table, [min(first, room - second), second, *rest], "bold"
+        )
+        yield from (Text(), *heading)
+        for entry, lines in zip(sheet.table.entries, drawn, strict=True):
+            yield from lines
+            for line in (line for detail in entry.details for line in visible_lines(detail)):
+                yield from wrap(line, "    ")
     yield Text()
-    yield from wrap(visible(op), style="bold underline")
-    if listed:
-        yield cases.heading()
-    for case in (case for group in listed for case in group.cases):
-        yield from cases.case(case)
-    for number, grid in enumerate(filter(None, grids)):
-        yield from (Text(), *grid) if listed or number else grid
+    yield from wrap(visible(sheet.summary), style="bold")
+    for note in sheet.notes:
+        yield from wrap(visible(note), "Note: ")
 
 
-def _compile_figures(run: Run) -> Iterator[Text]:
-    """Only for imported rows: kbench's own are in `kbench compile` and the HTML report."""
-    for row in run.results if run.imported_from else ():
-        for kernel in row.kernels:
-            yield from wrap(visible(notes.compile_summary(kernel)), "Compiled: ")
+def shorten(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else chop_cells(text, width - 1)[0] + "…"
 
 
-def _excuses(run: Run, marks: Marks) -> Iterator[Text]:
-    for excuse in notes.excuses(run):
-        mark = f"{marks.excuses[excuse.status, excuse.reason]} "
-        first, *rest = visible_lines(excuse.reason)
-        yield from wrap(f"{visible(excuse.subject)}: {first}", mark)
-        for line in rest:
-            yield from wrap(line, " " * len(mark))
+def wrap(text: str, first: str = "", rest: str | None = None, style: str = "") -> Iterator[Text]:
+    """`text` after the prefix `first`, continued under `rest`. Nothing is cut off."""
+    rest = " " * cell_len(first) if rest is None else rest
+    if cell_len(first + text) <= WIDTH:
+        yield Text.assemble(first, (text, style))
+        return
+    room = WIDTH - max(cell_len(first), cell_len(rest))
+    if re.search(r"\bkbench (run|check) ", text):  # a command, which has to survive being pasted
+        *lines, last = _fill(_SHELL_WORD.findall(text), room - 2)
+        lines = [*(f"{line} \\" for line in lines), last]
+    else:
+        lines = _fill([part for word in text.split(" ") for part in _chop(word, room)], room)
+    for number, line in enumerate(lines):
+        yield Text.assemble(rest if number else first, (line, style))
 
 
-def _legend(run: Run, marks: Marks, lettered: bool) -> Iterator[Text]:
-    for warning, meaning in notes.legend(run).items():
-        letter = f"{marks.warnings[warning]}  " if lettered else ""
-        yield from wrap(visible(f"{warning}: {meaning}"), letter, "   ", style="yellow")
+def write(lines: Iterable[Text], file: TextIO) -> None:
+    """In colour on a terminal, and in ASCII where the stream takes no more."""
+    console = Console(file=file, force_terminal=file.isatty(), highlight=False, soft_wrap=True)
+    stripped = []
+    for line in lines:
+        line.rstrip()
+        stripped.append(line)
+    if console.is_terminal:
+        with console.capture() as capture:
+            console.print(Text("\n").join(stripped))
+        text = capture.get()
+    else:
+        text = "".join(f"{line.plain}\n" for line in stripped)
+    file.write(encodable(text, file))
+    file.flush()
 
 
-def _failures(run: Run) -> Iterator[Text]:
-    for number, failure in enumerate(notes.failures(run)):
-        if number:
-            yield Text()
-        yield from wrap(visible(f"FAILED {failure.title}"), rest="       ", style="bold red")
-        for line in visible_lines(failure.reason) if failure.reason else ():
-            yield from wrap(line, "  ", "    ")
+def encodable(text: str, file: TextIO) -> str:
+    encoding = getattr(file, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return text
 
 
-def _footer(run: Run) -> Iterator[Text]:
-    yield Text(f"{notes.tally(run)}.", "bold red" if run.exit_code == 1 else "bold")
-    folders = [visible(part.path) for part in run.stored_runs if part.path]
-    if len(folders) > _FOLDERS_SHOWN:
-        folders[_FOLDERS_SHOWN:] = [f"and {len(folders) - _FOLDERS_SHOWN} more"]
-    if len(folders) == 1 and len(line := f"Records: {folders[0]}") <= WIDTH:
-        yield Text(line)
-    elif folders:  # a path is never broken, so that it can be copied
-        yield from map(Text, ("Records:", *folders))
+def _chop(word: str, room: int) -> list[str]:
+    return chop_cells(word, room) if cell_len(word) > room else [word]
+
+
+def _fill(words: list[str], room: int) -> list[str]:
+    lines = words[:1]
+    for word in words[1:]:
+        if cell_len(lines[-1]) + 1 + cell_len(word) <= room:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines

@@ -1,24 +1,21 @@
 """A tuning, ending in the YAML to paste."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
 
-from kbench.outcome import is_failure
+from kbench.model.tuning import TunedRow, Tuning
 from kbench.report.comparison import speedup_cells
-from kbench.report.comparison_sheet import Entry, Sheet
-from kbench.report.text import duration, visible, visible_lines
-from kbench.tune.result import TunedRow, Tuning
+from kbench.report.table import Entry, Sheet, verdict_table
+from kbench.text import duration, tally, visible, visible_lines
 
 _STYLES = {"tuned": "green", "fixed": "yellow", "failed": "bold red"}
 _REJECTED_SHOWN = 5
 
 
 def tuning_sheet(tuning: Tuning) -> Sheet:
-    counts = Counter(row.verdict for row in tuning.results)
     several_ops = len({row.op for row in tuning.results}) > 1
     return Sheet(
         title="kbench tune",
@@ -27,9 +24,11 @@ def tuning_sheet(tuning: Tuning) -> Sheet:
             "Protocol": tuning.protocol,
             "Speedup": "default time / best time, from a fresh comparison after the search",
         },
-        headings=("case", "implementation", "default", "best", "speedup", "interval", "verdict"),
-        entries=tuple(_entry(row, several_ops) for row in tuning.results),
-        summary=", ".join(f"{number} {verdict}" for verdict, number in counts.items()) + ".",
+        table=verdict_table(
+            ("default", "best", "speedup", "interval", "verdict"),
+            (_entry(row, several_ops) for row in tuning.results),
+        ),
+        summary=f"{tally(row.verdict for row in tuning.results)}.",
     )
 
 
@@ -54,7 +53,7 @@ def _spelt(value: Any) -> Any:
 
 
 def _entry(row: TunedRow, with_op: bool) -> Entry:
-    times = (row.default.median_ns, row.median_ns)
+    times = (row.default.time_ns, row.median_ns)
     cells = (
         f"{row.op} {row.case}" if with_op else row.case,
         row.implementation,
@@ -69,7 +68,7 @@ def _entry(row: TunedRow, with_op: bool) -> Entry:
 def _search(row: TunedRow) -> Iterator[str]:
     if row.verdict == "skipped":
         return
-    rejected = [trial for trial in row.trials if is_failure(trial.status)]
+    rejected = [trial for trial in row.trials if trial.failed]
     skipped = sum(trial.status == "skipped" for trial in row.trials)
     tried = min(len(row.trials), row.space_size)
     yield (

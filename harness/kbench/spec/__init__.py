@@ -1,1 +1,1 @@
-"""Case files to validated, expanded cases. Nothing here imports torch."""
+"""Reading case files into validated, expanded cases."""

@@ -3,16 +3,16 @@
 import math
 from typing import Any
 
+from kbench.model.case import Case, Fill, Input, Output, Tolerance
+from kbench.model.dtypes import DType
 from kbench.spec import fields
-from kbench.spec.dtypes import DType
 from kbench.spec.fields import Fields
 from kbench.spec.fills import read_fill
-from kbench.spec.implementations import above, read_space, read_tunables
-from kbench.spec.model import Case, Fill, Input, Output, Tolerance
+from kbench.spec.implementations import read_space, read_tunables, with_case_tunables
 from kbench.spec.nodes import Node
 from kbench.spec.problems import Invalid, Problems
 from kbench.spec.scope import Scope
-from kbench.spec.sweep import Point, applicable
+from kbench.spec.sweep import SweepPoint, applicable
 from kbench.spec.template import Template, Tensor
 
 _MAX_COPIED_NAMES = 256
@@ -25,7 +25,7 @@ class CaseBuilder:
         self._problems = problems
         self._fills: dict[tuple[Node, str, str, int | None], Fill] = {}
 
-    def build(self, point: Point) -> Case | None:
+    def build(self, point: SweepPoint) -> Case | None:
         """None, or an incomplete case, once a problem has been noted."""
         template, file = point.template, point.template.file
         overrides = applicable(template, self._overrides)
@@ -45,8 +45,10 @@ class CaseBuilder:
             file=file.path,
             inputs=inputs,
             outputs=outputs,
-            reference=above(file.reference, tunables, {}),
-            candidates=tuple([above(candidate, tunables, space) for candidate in file.candidates]),
+            reference=with_case_tunables(file.reference, tunables, {}),
+            candidates=tuple(
+                [with_case_tunables(candidate, tunables, space) for candidate in file.candidates]
+            ),
             attrs=attrs,
             exact=file.exact,
             mutates=template.mutates,
@@ -144,7 +146,7 @@ class CaseBuilder:
                 space = read_space(template.given["tunableSpace"], scope)
         return tunables, space
 
-    def _metrics(self, point: Point, scope: Scope, overrides: Fields) -> dict[str, float]:
+    def _metrics(self, point: SweepPoint, scope: Scope, overrides: Fields) -> dict[str, float]:
         # Where only a formula uses a var, setting it would misstate work that has not changed.
         effective = {
             k: node for k, node in overrides.items() if scope.was_used(k) or k in point.nodes
@@ -166,7 +168,7 @@ def _other_outputs(template: Template) -> tuple[str, ...]:
     return tuple([name for name in names if name not in template.outputs])
 
 
-def _scope(point: Point, overrides: Fields) -> Scope:
+def _scope(point: SweepPoint, overrides: Fields) -> Scope:
     template = point.template
     variables = {**point.variables, **overrides}
     return Scope(variables, template.attrs, template.shapes, template.file.aliases)

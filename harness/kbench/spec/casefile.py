@@ -5,12 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kbench.model.case import REFERENCE, Implementation
+from kbench.model.options import Selection
 from kbench.spec import defaults, fields
 from kbench.spec.discovery import bundled_ops
 from kbench.spec.document import read_tree
 from kbench.spec.fields import Fields
-from kbench.spec.implementations import beneath, read_implementation, read_space, read_tunables
-from kbench.spec.model import REFERENCE, Implementation, Selection
+from kbench.spec.implementations import (
+    read_implementation,
+    read_space,
+    read_tunables,
+    with_file_tunables,
+)
 from kbench.spec.nodes import Node
 from kbench.spec.problems import Invalid, Problems, hint, listing, show
 
@@ -148,7 +154,7 @@ class _Functions:
     def _read(self, name: str, node: Node) -> Implementation:
         folder = Path(node.origin).resolve().parent if node.line else Path.cwd()
         own = read_implementation(name, node, folder, self._problems)
-        return beneath(own, self._tunables, self._space)
+        return with_file_tunables(own, self._tunables, self._space)
 
     def _read_reference(self, node: Node | None, option: str | None) -> None:
         node = node if option is None else Node(option, "--reference")
@@ -175,7 +181,7 @@ class _Functions:
         files = Counter((candidate.path.stem, candidate.function) for candidate, _ in found)
         for candidate, node in found:
             name = candidate.function
-            if name in self.candidates and _same_code(self.candidates[name], candidate):
+            if name in self.candidates and self.candidates[name].code == candidate.code:
                 self.added.add(name)
                 continue
             if files[candidate.path.stem, name] > 1:
@@ -185,7 +191,3 @@ class _Functions:
             with self._problems:
                 self._add(replace(candidate, name=name), node)
                 self.added.add(name)
-
-
-def _same_code(one: Implementation, other: Implementation) -> bool:
-    return (one.path, one.function, one.language) == (other.path, other.function, other.language)

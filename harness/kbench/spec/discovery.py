@@ -1,18 +1,15 @@
 """Finds the case files that CASES arguments stand for."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from kbench.bundled import cases_folder
+from kbench.folders import DATA_SUFFIXES, RUNS_FOLDER, walk
+from kbench.installation import cases_folder
 from kbench.spec.document import read_text
 from kbench.spec.nodes import Node
 from kbench.spec.problems import Invalid, Problems, closest, listing, show
 
-_SUFFIXES = (".yaml", ".yml", ".json")
-_FOREIGN_FOLDERS = ("kbench-runs", "node_modules", "__pycache__")
-_FOREIGN_MARKERS = ("run.json", "pyvenv.cfg")
 _CASE_FILE_KEY = re.compile(
     r"""^ {0,8}["']?cases["']?[ \t]*:|^["']?(op|reference)["']?[ \t]*:|"cases"\s*+:|[{,] ?cases:""",
     re.MULTILINE,
@@ -40,38 +37,26 @@ def find_case_files(paths: Sequence[str | Path], problems: Problems) -> list[Pat
 def _files(path: Path) -> list[Path]:
     if path.exists() and not path.is_dir():
         return [path]
-    files = list(_walk(path))
+    found = (folder / name for folder, names in walk(path, skip=(RUNS_FOLDER,)) for name in names)
+    files = [file for file in found if _may_hold_cases(file)]
     if files:
         return files
     if str(path) in bundled_ops():
         return [bundled_ops()[str(path)]]
     if path.is_dir():
-        raise Invalid(Node(None, str(path)), f"no case files ({listing(_SUFFIXES)}) in this folder")
-    nearby = [str(file) for file in path.parent.glob("*") if file.suffix in _SUFFIXES]
+        raise Invalid(
+            Node(None, str(path)), f"no case files ({listing(DATA_SUFFIXES)}) in this folder"
+        )
+    nearby = [str(file) for file in path.parent.glob("*") if file.suffix in DATA_SUFFIXES]
     match = closest(str(path), [*bundled_ops(), *nearby])
     fix = f"did you mean {show(match)}? " if match else ""
     message = f"no such file, folder or bundled op; {fix}bundled ops: {listing(bundled_ops())}"
     raise Invalid(Node(None, str(path)), message)
 
 
-def _walk(top: Path) -> Iterator[Path]:
-    for folder, children, names in os.walk(top):
-        children[:] = sorted(name for name in children if not _is_foreign(Path(folder, name)))
-        for name in sorted(names):
-            path = Path(folder, name)
-            if name[0] != "." and path.suffix.lower() in _SUFFIXES and _may_hold_cases(path):
-                yield path
-
-
-def _is_foreign(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in _FOREIGN_FOLDERS:
-        return True
-    return any(os.path.lexists(folder / marker) for marker in _FOREIGN_MARKERS)
-
-
 def _may_hold_cases(path: Path) -> bool:
     """Tells other tools' YAML and JSON from case files, broken ones included."""
-    if path.exists() and not path.is_file():
+    if path.suffix.lower() not in DATA_SUFFIXES or (path.exists() and not path.is_file()):
         return False
     try:
         return _CASE_FILE_KEY.search(read_text(path)) is not None

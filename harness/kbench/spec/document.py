@@ -1,6 +1,5 @@
 """Reads a YAML or JSON file, in any Unicode encoding and within fixed limits."""
 
-import codecs
 import json
 from pathlib import Path
 from typing import Any
@@ -12,21 +11,6 @@ from kbench.spec.syntax import feed_json, feed_yaml, strict_json
 from kbench.spec.tree import TreeBuilder
 
 MAX_BYTES = 16 << 20
-
-# UTF-32's little-endian mark begins with UTF-16's, so it goes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Without a mark, the zero bytes of the first two (ASCII) characters give the encoding away.
-_ZERO_PATTERNS = {
-    (False, True, True, True): "utf-32-le",
-    (True, True, True, False): "utf-32-be",
-    (False, True, False, True): "utf-16-le",
-    (True, False, True, False): "utf-16-be",
-}
 
 
 def read_data(path: str | Path, max_bytes: int = MAX_BYTES) -> Any:
@@ -62,22 +46,13 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         raise Invalid(whole, f"cannot be read: {error.strerror}") from None
     if len(raw) > max_bytes:
         raise Invalid(whole, f"larger than the limit of {max_bytes / (1 << 20):g} MiB")
-    encoding = _encoding(raw)
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
-        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
-        message = f"the byte 0x{raw[error.start]:02x} is not {encoding.upper()} text"
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message = f"the byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()} text"
         raise Invalid(Node(None, str(path), line), f"{message}; save the file as UTF-8") from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    zeros: Any = tuple(byte == 0 for byte in raw[:4])
-    return _ZERO_PATTERNS.get(zeros, "utf-8")
 
 
 def _as_json(text: str, path: Path) -> str | None:

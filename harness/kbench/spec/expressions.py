@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from kbench.spec.dtypes import DTYPES, find_dtype
+from kbench.model.dtypes import DTYPES, find_dtype
 from kbench.spec.problems import hint, show
 
 Lookup = Callable[[str, str], Any]  # (namespace, name); a bare name's namespace is ""

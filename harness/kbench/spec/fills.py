@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
+from kbench.model.case import Fill
+from kbench.model.dtypes import DType
 from kbench.spec import fields
-from kbench.spec.dtypes import DType
 from kbench.spec.fields import Fields
-from kbench.spec.model import Fill
 from kbench.spec.nodes import Node
 from kbench.spec.problems import Invalid, Problems, hint, listing, show
 from kbench.spec.scope import Scope

@@ -4,11 +4,11 @@ import fnmatch
 import re
 from collections.abc import Collection, Sequence
 
+from kbench.model.case import REFERENCE
 from kbench.spec.casefile import CaseFile
-from kbench.spec.model import REFERENCE
 from kbench.spec.nodes import Node
 from kbench.spec.problems import Problems, closest, listing, show
-from kbench.spec.sweep import Point
+from kbench.spec.sweep import SweepPoint
 
 
 def by_op(files: list[CaseFile], op: str | None, problems: Problems) -> list[CaseFile]:
@@ -18,7 +18,9 @@ def by_op(files: list[CaseFile], op: str | None, problems: Problems) -> list[Cas
     return [file for file in files if file.op == op]
 
 
-def by_preset(points: list[Point], presets: Sequence[str], problems: Problems) -> list[Point]:
+def by_preset(
+    points: list[SweepPoint], presets: Sequence[str], problems: Problems
+) -> list[SweepPoint]:
     if not presets:
         return points
     known = dict.fromkeys(point.template.preset for point in points)
@@ -26,7 +28,9 @@ def by_preset(points: list[Point], presets: Sequence[str], problems: Problems) -
     return [point for point in points if point.template.preset in presets]
 
 
-def by_name(points: list[Point], patterns: Sequence[str], problems: Problems) -> list[Point]:
+def by_name(
+    points: list[SweepPoint], patterns: Sequence[str], problems: Problems
+) -> list[SweepPoint]:
     if not patterns:
         return points
     named: dict[str, list[int]] = {}
@@ -53,7 +57,7 @@ def _glob(pattern: str, names: Collection[str]) -> list[str]:
     return matches
 
 
-def check_impls(points: list[Point], impls: Sequence[str], problems: Problems) -> None:
+def check_impls(points: list[SweepPoint], impls: Sequence[str], problems: Problems) -> None:
     files = {id(point.template.file): point.template.file for point in points}
     known = [candidate.name for file in files.values() for candidate in file.candidates]
     _require("--impl", impls, [REFERENCE, *known], "implementations", problems)

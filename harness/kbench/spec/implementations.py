@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kbench.installation import SHIPPED_LANGUAGES, languages
+from kbench.model.case import REFERENCE, Implementation
 from kbench.spec import fields
 from kbench.spec.fields import Fields
-from kbench.spec.model import LANGUAGES, REFERENCE, Implementation
 from kbench.spec.nodes import Node
 from kbench.spec.problems import Invalid, Problems, closest, hint, show
 from kbench.spec.scope import Scope
@@ -61,14 +62,18 @@ def read_space(node: Node | None, scope: Scope = _NO_NAMES) -> dict[str, tuple[A
     return space
 
 
-def beneath(own: Implementation, tunables: Mapping[str, Any], space: Space) -> Implementation:
+def with_file_tunables(
+    own: Implementation, tunables: Mapping[str, Any], space: Space
+) -> Implementation:
     """With a file's settings, which its own override."""
     return replace(
         own, tunables={**tunables, **own.tunables}, tunable_space={**space, **own.tunable_space}
     )
 
 
-def above(own: Implementation, tunables: Mapping[str, Any], space: Space) -> Implementation:
+def with_case_tunables(
+    own: Implementation, tunables: Mapping[str, Any], space: Space
+) -> Implementation:
     """With a case's settings, which override its own."""
     if not tunables and not space:
         return own
@@ -78,9 +83,10 @@ def above(own: Implementation, tunables: Mapping[str, Any], space: Space) -> Imp
 
 
 def _language(word: str, node: Node) -> str:
-    if word.lower() in LANGUAGES:
+    # The shipped names come first, since reading the entry points takes longer than a case file.
+    if word.lower() in SHIPPED_LANGUAGES or word.lower() in languages():
         return word.lower()
-    fix = hint(word, LANGUAGES, "the languages are")
+    fix = hint(word, languages(), "the languages are")
     if word.lower() in ("cuda", "hip"):
         fix = "CUDA and HIP C++ run through `cupy`"
     raise Invalid(node, f"unknown language {show(word)}; {fix}")

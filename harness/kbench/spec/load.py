@@ -6,15 +6,16 @@ from pathlib import Path
 
 from kbench.collector import collector_paused
 from kbench.errors import InputError
+from kbench.model.case import Case
+from kbench.model.options import Selection
 from kbench.spec import filters
 from kbench.spec.build import CaseBuilder
 from kbench.spec.casefile import CaseFile, read_case_file
 from kbench.spec.discovery import find_case_files
 from kbench.spec.fields import Fields
-from kbench.spec.model import Case, Selection
 from kbench.spec.nodes import Node, from_plain, resolve
 from kbench.spec.problems import Problems, hint, show
-from kbench.spec.sweep import Point, count_points, expand
+from kbench.spec.sweep import SweepPoint, count_points, expand
 from kbench.spec.template import Template, read_template
 
 MAX_CASES = 100_000
@@ -72,7 +73,7 @@ def _refuse_count(node: Node, problems: Problems) -> None:
     problems.raise_any()
 
 
-def _check_unique(templates: list[Template], points: list[Point], problems: Problems) -> None:
+def _check_unique(templates: list[Template], points: list[SweepPoint], problems: Problems) -> None:
     owners: dict[tuple[str, str], Template] = {}
     reported: set[int] = set()
     names = [(each.name, each) for each in templates] + [(p.name, p.template) for p in points]
@@ -84,7 +85,7 @@ def _check_unique(templates: list[Template], points: list[Point], problems: Prob
             problems.add(template.node, f"two cases are named {show(name)}: {places}; rename one")
 
 
-def _select(points: list[Point], selection: Selection, problems: Problems) -> list[Point]:
+def _select(points: list[SweepPoint], selection: Selection, problems: Problems) -> list[SweepPoint]:
     if problems.count:
         return points  # what a filter asks for may be in the part that is broken
     points = filters.by_preset(points, selection.presets, problems)
@@ -96,7 +97,7 @@ def _select(points: list[Point], selection: Selection, problems: Problems) -> li
 
 
 def _build(
-    points: list[Point], selection: Selection, overrides: Fields, problems: Problems
+    points: list[SweepPoint], selection: Selection, overrides: Fields, problems: Problems
 ) -> list[tuple[Case, Template]]:
     builder = CaseBuilder(overrides, problems)
     loaded = []
@@ -115,7 +116,7 @@ def _build(
     return loaded
 
 
-def _idle_override(name: str, points: list[Point]) -> str:
+def _idle_override(name: str, points: list[SweepPoint]) -> str:
     known = dict.fromkeys(var for point in points for var in point.variables)
     if name in known:
         return f"{show(name)} would change nothing: no chosen case's tensors or attrs use it"

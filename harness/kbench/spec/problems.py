@@ -8,6 +8,7 @@ from types import TracebackType
 
 from kbench.errors import InputError
 from kbench.spec.nodes import Node
+from kbench.text import printable
 
 _MAX_PROBLEMS = 200
 _MAX_LISTED = 60
@@ -57,11 +58,6 @@ class Problems:
         if isinstance(error, Invalid):
             self.add(error.node, error.message)
         return isinstance(error, Invalid)
-
-
-def printable(text: str) -> str:
-    """Text with its control and invisible characters spelt out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def show(value: object) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from kbench.spec.dtypes import DTYPES, DType, find_dtype
+from kbench.model.dtypes import DTYPES, DType, find_dtype
 from kbench.spec.expressions import NAMESPACES, Expression, ExpressionError, parse
 from kbench.spec.fields import Fields, label
 from kbench.spec.nodes import Node, resolve

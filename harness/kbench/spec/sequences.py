@@ -3,8 +3,8 @@
 import itertools
 import math
 
-from kbench.spec.dtypes import DType
-from kbench.spec.model import Fill
+from kbench.model.case import Fill
+from kbench.model.dtypes import DType
 from kbench.spec.nodes import Node
 from kbench.spec.problems import Invalid, show
 

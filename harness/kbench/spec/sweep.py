@@ -8,13 +8,14 @@ from typing import Any
 
 from kbench.spec.fields import Fields
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Problems, printable, show
+from kbench.spec.problems import Problems, show
 from kbench.spec.scope import Scope
 from kbench.spec.template import Template
+from kbench.text import printable
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class SweepPoint:
     template: Template
     name: str
     nodes: Fields  # of the swept vars
@@ -29,11 +30,11 @@ def count_points(template: Template, overrides: Fields) -> int:
     return math.prod(len(axis) for axis in _axes(template, overrides).values())
 
 
-def expand(template: Template, overrides: Fields, problems: Problems) -> Iterator[Point]:
+def expand(template: Template, overrides: Fields, problems: Problems) -> Iterator[SweepPoint]:
     """The last var changes fastest. A name depends on nothing but its own point's values."""
     axes = _axes(template, overrides)
     if not axes:
-        yield Point(template, template.name, {}, {})
+        yield SweepPoint(template, template.name, {}, {})
         return
     fixed = {**template.variables, **applicable(template, overrides)}
     seen: dict[str, Fields] = {}
@@ -48,7 +49,7 @@ def expand(template: Template, overrides: Fields, problems: Problems) -> Iterato
         suffix = ",".join([f"{name}={_spell(value)}" for name, value in values.items()])
         first = seen.setdefault(suffix, nodes)
         if first is nodes:
-            yield Point(template, f"{template.name}[{suffix}]", nodes, values)
+            yield SweepPoint(template, f"{template.name}[{suffix}]", nodes, values)
         else:
             name = next(name for name in axes if first[name] is not nodes[name])
             message = f"the sweep of {show(name)} lists {_spell(values[name])} twice; remove one"

@@ -77,7 +77,7 @@ class Call:
             if self.exact or not expected.is_floating_point():
                 np.testing.assert_array_equal(_bits(actual), _bits(expected), err_msg=name)
             else:
-                from kbench.check.tolerance import assert_close
+                from kbench.engine.check.tolerance import assert_close
 
                 floats = [t.dtype for t in (actual, *self.inputs.values()) if t.is_floating_point()]
                 narrowest = max(floats, key=lambda dtype: torch.finfo(dtype).eps)

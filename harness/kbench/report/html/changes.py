@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from kbench.comparison.result import Comparison
-from kbench.comparison.trend import History, Series
+from kbench.model.comparison import Comparison
+from kbench.model.history import History, Series
 from kbench.report.comparison import comparison_sheet
-from kbench.report.comparison_sheet import Sheet
 from kbench.report.history import history_sheet
 from kbench.report.html.chart import TIME, Axis, Chart, Dot, Line, drawable, linear_axis, thinned
-from kbench.report.text import duration
+from kbench.report.table import Sheet
+from kbench.text import duration
 
 _WIDEST_SCALE = 4.0  # one huge speedup must not shrink the other intervals to dots
 
@@ -40,7 +40,7 @@ def history_view(history: History) -> HistoryView:
     moved: list[Chart] = []
     steady: list[Chart] = []
     for series in history.results:
-        if sum(drawable(point.median_ns) for point in series.points) > 1:
+        if sum(drawable(point.time_ns) for point in series.points) > 1:
             is_news = series.steps or series.state in ("broken", "regressed", "improved")
             (moved if is_news else steady).append(_trend(series, history.threshold_percent))
     return HistoryView(history_sheet(history), tuple(moved), tuple(steady))
@@ -49,9 +49,13 @@ def history_view(history: History) -> HistoryView:
 def _trend(series: Series, threshold_percent: float) -> Chart:
     points = series.points
     dots = tuple(
-        Dot(index, time_ns, f"{p.observed_at}, {(p.commit or p.run)[:40]}: {duration(time_ns)}")
+        Dot(
+            index,
+            time_ns,
+            f"{p.observed_at}, {(p.run.commit or p.folder)[:40]}: {duration(time_ns)}",
+        )
         for index, p in enumerate(points)
-        if (time_ns := p.median_ns)
+        if (time_ns := p.time_ns)
     )
     days = [(float(index), point.observed_at[:10]) for index, point in enumerate(points)]
     x = Axis("runs, oldest first", -0.5, len(points) - 0.5, tuple(thinned(days, 4)))

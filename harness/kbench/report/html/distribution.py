@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from kbench.records.reader import samples_ns
-from kbench.records.rows import Row
-from kbench.report.text import count, duration
+from kbench.model.rows import Row
+from kbench.store.reader import samples_ns
+from kbench.text import count, duration
 
 _BINS = 24
 

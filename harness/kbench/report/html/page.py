@@ -8,21 +8,20 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from kbench import __version__
-from kbench.comparison.nights import into_nights
-from kbench.records.reader import combine
-from kbench.records.rows import Run
+from kbench.analysis.history import DRIFT_THRESHOLD_PERCENT, analyse, into_nights
+from kbench.installation import VERSION
+from kbench.model.rows import Run, combine
 from kbench.report import notes
-from kbench.report.contents import Contents
 from kbench.report.html.changes import HistoryView, comparison_view, history_view
 from kbench.report.html.sections import section_view
 from kbench.report.layout import sections
-from kbench.report.text import visible, visible_lines
+from kbench.store.comparisons import StoredResults
+from kbench.text import visible, visible_lines
 
 _REPEATS_IN_FULL = 3  # a year of nights would make a page that no browser opens
 
 
-def page(contents: Contents) -> str:
+def page(contents: StoredResults) -> str:
     history = _history(contents.runs)
     recent = _recent(contents.runs) if history else contents.runs
     shown = [combine(runs) for runs in (contents.sides, recent) if runs]
@@ -42,10 +41,8 @@ def _history(runs: Sequence[Run]) -> HistoryView | None:
     """None unless something was measured more than once."""
     if len(into_nights(runs)) < 2:
         return None
-    from kbench.comparison.history import THRESHOLD_PERCENT, analyse  # loads numpy
-
     folder = Path(os.path.commonpath([run.path.absolute() for run in runs if run.path]))
-    history = analyse(runs, folder, THRESHOLD_PERCENT)
+    history = analyse(runs, folder, DRIFT_THRESHOLD_PERCENT)
     return history_view(history) if any(len(s.points) > 1 for s in history.results) else None
 
 
@@ -77,6 +74,6 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(notes=notes, zip=zip, version=__version__)
+    environment.globals.update(notes=notes, zip=zip, version=VERSION)
     environment.filters["lines"] = visible_lines
     return environment

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from kbench.outcome import Ceilings
-from kbench.records.rows import Row
+from kbench.model.outcome import Ceilings
+from kbench.model.rows import Row
 from kbench.report.html.chart import BYTES, PLAIN, Axis, Chart, Dot, Line, drawable, value_axis
 from kbench.report.html.sweeps import describe
-from kbench.report.text import bandwidth, throughput
+from kbench.text import bandwidth, throughput
 
 
 def roofline_charts(

@@ -5,16 +5,16 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kbench.outcome import Ceilings
-from kbench.records.rows import Row, Run
+from kbench.model.case import REFERENCE
+from kbench.model.outcome import Ceilings
+from kbench.model.rows import Row, Run
 from kbench.report.html.chart import Chart
 from kbench.report.html.distribution import Distribution, distribution
 from kbench.report.html.roofline import roofline_charts
 from kbench.report.html.sweeps import sweep_charts
 from kbench.report.layout import Group, groups
-from kbench.report.sweep import Marks
-from kbench.report.tables import Table, case_table, sweep_table
-from kbench.spec.model import REFERENCE
+from kbench.report.run_tables import Marks, case_table, sweep_table
+from kbench.report.table import Column, Entry, Table
 
 _COLOURS = 8  # in style.css, beside the reference's grey
 _COMPILE_FIGURES = {
@@ -29,7 +29,7 @@ _COMPILE_FIGURES = {
 
 
 @dataclass(frozen=True)
-class Block:
+class CaseBlock:
     """A sweep, or all of an op's other cases."""
 
     title: str
@@ -43,7 +43,7 @@ class Block:
 class Section:
     run: Run
     marks: Marks
-    ops: Mapping[str, tuple[Block, ...]]
+    ops: Mapping[str, tuple[CaseBlock, ...]]
     rooflines: Mapping[str, tuple[Chart, ...]]  # by op
     compiled: Table | None
     environment: Mapping[str, str]
@@ -76,12 +76,12 @@ def _rooflines(
 
 def _blocks(
     members: Sequence[Group], marks: Marks, colours: Mapping[str, int]
-) -> tuple[Block, ...]:
+) -> tuple[CaseBlock, ...]:
     def block(
         title: str, rows: Sequence[Row], charts: Sequence[Chart], grid: Table | None
-    ) -> Block:
+    ) -> CaseBlock:
         drawn = tuple((row, distribution(row)) for row in rows)
-        return Block(title, tuple(charts), grid, case_table(rows, marks), drawn)
+        return CaseBlock(title, tuple(charts), grid, case_table(rows, marks), drawn)
 
     blocks, single = [], []
     for group in members:
@@ -108,12 +108,10 @@ def _compile_table(rows: Sequence[Row]) -> Table | None:
         for row in rows
         for kernel in row.kernels
     ]
-    headings = ("case", "implementation", "kernel", *_COMPILE_FIGURES.values(), "mix", "notes")
-    used = [any(column) for column in zip(*lines, strict=True)]
-    shown = tuple(itertools.compress(headings, used))
-    right = tuple(heading in _COMPILE_FIGURES.values() for heading in shown)
-    kept = tuple(tuple(itertools.compress(line, used)) for line in lines)
-    return Table(shown, right, kept) if lines else None
+    names = (Column(title, right=False) for title in ("case", "implementation", "kernel"))
+    notes = (Column(title, right=False) for title in ("mix", "notes"))
+    columns = (*names, *map(Column, _COMPILE_FIGURES.values()), *notes)
+    return Table(columns, tuple(map(Entry, lines))).without_empty_columns() if lines else None
 
 
 def _environment(run: Run) -> dict[str, str]:

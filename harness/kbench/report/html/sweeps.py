@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from kbench.records.rows import Row
+from kbench.model.rows import Row
 from kbench.report import cells
 from kbench.report.html.chart import (
     RATIO,

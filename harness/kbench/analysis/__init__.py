@@ -1,0 +1,1 @@
+"""Verdicts and histories, from results that have been measured already."""

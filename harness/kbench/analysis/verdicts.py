@@ -1,0 +1,119 @@
+"""Verdicts that follow from the two sides' statuses, and what else differs between the sides."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from kbench.model.comparison import Verdict
+from kbench.model.outcome import KernelReport, is_failure
+from kbench.model.rows import Row, Run
+
+_FIGURES = {"registers": "registers", "spill_bytes": "spill bytes", "shared_bytes": "shared bytes"}
+
+
+def from_statuses(base: Row | None, head: Row | None) -> tuple[Verdict, str | None] | None:
+    """The verdict and its reason, or None where both sides passed and the times must decide."""
+    if head is None:
+        return "removed", None
+    if is_failure(head.status):
+        if base is not None and is_failure(base.status):
+            return "incomparable", f"fails on both sides: {account(head)}"
+        return "broken", account(head)
+    if base is None:
+        return "added", None if head.status == "passed" else account(head)
+    if head.status == "skipped":
+        if is_right(base):
+            return "broken", f"newly {account(head)}"
+        return "incomparable", account(head)
+    if not is_right(base):
+        return "fixed", f"was {account(base)}"
+    if base.status == head.status == "passed":
+        return None
+    untimed = head if head.status == "checked" else base
+    return "incomparable", f"right on both sides, but only {account(untimed)}"
+
+
+def is_right(side: Row) -> bool:
+    return side.status in ("passed", "checked")
+
+
+def account(side: Row) -> str:
+    return f"{side.status}: {side.reason}" if side.reason else side.status
+
+
+def changed_values(base: Mapping[str, Any], head: Mapping[str, Any]) -> tuple[str, ...]:
+    """`name old -> new` for each name whose value differs."""
+    return tuple(
+        f"{name} {base.get(name, 'unset')} -> {head.get(name, 'unset')}"
+        for name in {**base, **head}
+        if base.get(name) != head.get(name)
+    )
+
+
+def changed_kernels(base: Sequence[KernelReport], head: Sequence[KernelReport]) -> tuple[str, ...]:
+    """Changes in registers, spills and shared memory. A figure that a side lacks is no change."""
+    if not base or not head:
+        return ()
+    before, after = _by_name(base), _by_name(head)
+    if len(before) == len(after) == 1:  # a renamed kernel is still the same kernel
+        return _changed_figures(base[0], head[0])
+    changes = [f"{name}: no longer launched" for name in before if name not in after]
+    for name, report in after.items():
+        found = _changed_figures(before[name], report) if name in before else ("new kernel",)
+        changes += [f"{name}: {change}" for change in found]
+    return tuple(changes)
+
+
+def _by_name(reports: Sequence[KernelReport]) -> dict[str, KernelReport]:
+    """Two specialisations of one kernel are told apart by their order."""
+    named: dict[str, KernelReport] = {}
+    for index, report in enumerate(reports):
+        earlier = sum(other.name == report.name for other in reports[:index])
+        named[f"{report.name} #{earlier + 1}" if earlier else report.name] = report
+    return named
+
+
+def _changed_figures(base: KernelReport, head: KernelReport) -> tuple[str, ...]:
+    pairs = {label: (getattr(base, key), getattr(head, key)) for key, label in _FIGURES.items()}
+    return tuple(
+        f"{label} {old} -> {new}"
+        for label, (old, new) in pairs.items()
+        if None not in (old, new) and old != new
+    )
+
+
+def comparable_conditions(run: Run) -> dict[str, Any]:
+    """The hardware and the protocol, by field."""
+    device = run.environment.device
+    method = asdict(run.method) if run.method else {}
+    method.pop("description", None)
+    return {
+        "backend": run.environment.backend,
+        "hardware vendor": device.vendor,
+        "hardware product": device.product,
+        "hardware architecture": device.architecture,
+        "hardware cache bytes": device.cache_bytes,
+        **{f"setting {name}": value for name, value in sorted(device.settings.items())},
+        "protocol": method.pop("protocol", None),
+        **{f"protocol {name}": value for name, value in method.items()},
+    }
+
+
+def software_versions(run: Run) -> dict[str, Any]:
+    """What may explain a change, but does not rule out a comparison."""
+    environment, device = run.environment, run.environment.device
+    return {
+        "driver": device.driver,
+        "toolkit": device.toolkit,
+        "torch": environment.torch,
+        **device.libraries,
+        "python": environment.python,
+        "operating system": environment.operating_system,
+        "image": environment.image_digest,
+        "memory bytes": device.memory_bytes,  # a driver's or a kernel's update moves it
+    }
+
+
+def interruptions(runs: Iterable[Run]) -> list[str]:
+    unfinished = (run for run in runs if not run.complete)
+    return [f"{run.path} was interrupted, so rows may be missing from it." for run in unfinished]

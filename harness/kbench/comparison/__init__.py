@@ -1,1 +1,0 @@
-"""Comparisons of commits, of stored runs and over time."""

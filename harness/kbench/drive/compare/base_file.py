@@ -1,0 +1,72 @@
+"""BASE's case file, read only for the implementations and tunables that it gives HEAD's cases."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from kbench.errors import InputError
+from kbench.model.case import Case, Implementation
+from kbench.model.options import Selection
+from kbench.spec.casefile import read_case_file
+from kbench.spec.document import read_tree
+from kbench.spec.implementations import read_tunables, with_case_tunables
+from kbench.spec.load import load_cases
+from kbench.spec.problems import Invalid, Problems
+
+
+class BaseCaseFile:
+    def __init__(self, path: Path, selection: Selection) -> None:
+        self._path = path
+        self._selection = selection
+        self.problem: str | None = None
+        try:
+            cases = self._load({})
+        except InputError as error:
+            cases, self.problem = [], f"its case file does not load: {error}"
+        if selection.variables and cases:
+            with contextlib.suppress(InputError):  # the var may be new at HEAD
+                cases = self._load(selection.variables)
+        self._named = {case.name: case for case in cases}
+        self._grouped = {case.group: case for case in reversed(cases)}
+        self.groups = set(self._grouped)
+
+    def implementations(self, case: Case) -> tuple[Implementation, ...]:
+        if self.problem:
+            return ()
+        if case.name in self._named:
+            return self._named[case.name].implementations
+        if case.group in self._grouped:  # a new point of a sweep, whose tunables may use its vars
+            with contextlib.suppress(InputError):
+                return self._load(case.point, (case.group,))[0].implementations
+            return self._grouped[case.group].implementations
+        return self._for_any_case()
+
+    def _load(self, variables: Mapping[str, Any], names: tuple[str, ...] = ()) -> list[Case]:
+        given = self._selection
+        selection = Selection(
+            op=given.op,
+            cases=names,
+            variables=variables,
+            candidates=given.candidates,
+            reference=given.reference,
+        )
+        return load_cases([self._path], selection)
+
+    def _for_any_case(self) -> tuple[Implementation, ...]:
+        problems, tunables = Problems(), {}
+        file = read_case_file(self._path, self._selection, problems)
+        defaults = read_tree(self._path, problems).value.get("defaults")
+        with problems:  # tunables made from another case's vars say nothing about this one
+            if defaults and defaults.value:
+                tunables = read_tunables(defaults.value.get("tunables"))
+        listed = (file.reference, *file.candidates)
+        return tuple(with_case_tunables(each, tunables, {}) for each in listed if each)
+
+
+def find_by_op(files: Iterable[Path], op: str) -> Path | None:
+    for file in files:
+        with contextlib.suppress(InputError, Invalid):
+            if read_case_file(file, Selection(), Problems()).op == op:
+                return file
+    return None

@@ -1,0 +1,99 @@
+"""Every row of a plan, in batches that share their oracles and their workers."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kbench.drive.compare.pairings import Pairing
+from kbench.drive.paired import PairedCase, PairedResult, run_rounds
+from kbench.drive.rounds import Testbed, store_oracle
+from kbench.model.case import REFERENCE
+from kbench.model.memory import stored_bytes
+from kbench.model.outcome import Outcome
+from kbench.stats.sequential import SequentialTest
+
+# A batch's oracles are on disk together. A case that takes more than this is a batch by itself.
+_BATCH_BYTES = 1 << 30
+_BATCH_CASES = 16
+
+_Measured = Iterator[tuple[Pairing, PairedResult]]
+
+
+@dataclass(frozen=True)
+class BatchRunner:
+    testbed: Testbed
+    rule: SequentialTest
+    folder: Path  # for oracles
+
+    def measure(self, pairings: Sequence[Pairing]) -> _Measured:
+        for batch in _batches(pairings):
+            yield from self._batch(batch)
+            shutil.rmtree(self.folder)
+
+    def _batch(self, batch: list[list[Pairing]]) -> _Measured:
+        oracles = [self.folder / str(number) for number in range(len(batch))]
+        with self.testbed.worker(side=1) as worker:
+            failures = [
+                store_oracle(worker, rows[0].case, oracle)
+                for rows, oracle in zip(batch, oracles, strict=True)
+            ]
+        alike: dict[object, list[tuple[Pairing, PairedCase]]] = defaultdict(list)
+        for rows, oracle, failure in zip(batch, oracles, failures, strict=True):
+            for row in rows:
+                if failure:
+                    yield row, self._without_an_oracle(row, failure, oracle / "base")
+                else:
+                    alike[_functions(row)].append(
+                        (row, PairedCase(row.case, oracle, (row.base, row.head)))
+                    )
+        for group in alike.values():
+            for index, result in run_rounds(
+                self.testbed, [paired for _, paired in group], self.rule
+            ):
+                yield group[index][0], result
+
+    def _without_an_oracle(self, row: Pairing, failure: Outcome, folder: Path) -> PairedResult:
+        """The reference's row takes the blame, and nothing else can be judged."""
+        result = PairedResult((None, failure if row.head else None), verdict="incomparable")
+        if row.name != REFERENCE:
+            return replace(result, reason="the reference gives no answer to check it against")
+        reason = f"{failure.status}: {failure.reason}"
+        if failure.status != "skipped":
+            return replace(result, verdict="broken", reason=reason)
+        if row.base:
+            with self.testbed.worker(side=0) as worker:
+                if not store_oracle(worker, replace(row.case, reference=row.base), folder):
+                    return replace(result, verdict="broken", reason=f"newly {reason}")
+        return replace(result, reason=reason)
+
+
+def disk_needed(pairings: Sequence[Pairing]) -> int:
+    """The most that the oracles take at any moment."""
+    return max(map(_disk_bytes, _batches(pairings)), default=0)
+
+
+def _disk_bytes(batch: list[list[Pairing]]) -> int:
+    return sum(stored_bytes(rows[0].case) for rows in batch)
+
+
+def _functions(row: Pairing) -> object:
+    return tuple(side and side.code for side in (row.base, row.head))
+
+
+def _batches(pairings: Sequence[Pairing]) -> Iterator[list[list[Pairing]]]:
+    """Lists of cases from one file, each case as its rows."""
+    cases: dict[object, list[Pairing]] = defaultdict(list)
+    for row in pairings:
+        cases[row.case.op, row.case.name].append(row)
+    batch: list[list[Pairing]] = []
+    for rows in cases.values():
+        size = _disk_bytes([*batch, rows])
+        is_full = size > _BATCH_BYTES or len(batch) == _BATCH_CASES
+        if batch and (is_full or batch[0][0].case.file != rows[0].case.file):
+            yield batch
+            batch = []
+        batch.append(rows)
+    if batch:
+        yield batch

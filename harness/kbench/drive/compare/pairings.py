@@ -1,0 +1,168 @@
+"""What to compare: HEAD's cases, each with the implementations that either revision gives it."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kbench.drive.compare.base_file import BaseCaseFile, find_by_op
+from kbench.errors import InputError
+from kbench.model.case import REFERENCE, Case, Implementation
+from kbench.model.comparison import Checkout
+from kbench.model.options import Selection
+from kbench.spec.discovery import bundled_ops, find_case_files
+from kbench.spec.load import load_cases
+from kbench.spec.problems import Problems
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """One row. A side is None where that revision has no such implementation."""
+
+    case: Case
+    name: str
+    base: Implementation | None
+    head: Implementation | None
+    base_problem: str | None = None  # why BASE's case file does not load
+
+
+@dataclass(frozen=True)
+class Plan:
+    pairings: tuple[Pairing, ...]
+    notes: tuple[str, ...]
+
+
+def make_plan(
+    paths: Sequence[str | Path], selection: Selection, base: Checkout, head: Checkout
+) -> Plan:
+    places = _Places(base, head)
+    selection = replace(
+        selection,
+        candidates=tuple(map(places.option, selection.candidates)),
+        reference=selection.reference and places.option(selection.reference),
+    )
+    try:
+        files = [places.argument(path) for path in paths] or [places.default()]
+        cases = load_cases(files, replace(selection, impls=()))
+    except InputError as error:
+        where = f"at {head.revision.label}" if head.revision.label != "." else "in the working tree"
+        raise InputError(f"{where}: {head.tidy(str(error))}") from None
+    pairings, notes = [], []
+    for file in dict.fromkeys(case.file for case in cases):
+        own = [case for case in cases if case.file == file]
+        twin = places.twin(file, own[0].op)
+        base_file = BaseCaseFile(twin, selection) if twin else None
+        pairings += [pairing for case in own for pairing in _pair(case, base_file, places)]
+        notes += _notes(file, own, base_file, selection, head)
+    if selection.impls:
+        wanted = _wanted(files, selection, pairings)
+        pairings = [pairing for pairing in pairings if pairing.name in wanted]
+    return Plan(tuple(pairings), tuple(notes))
+
+
+def _pair(case: Case, base_file: BaseCaseFile | None, places: "_Places") -> list[Pairing]:
+    heads = {each.name: places.within(places.head, each) for each in case.implementations}
+    reference = heads[REFERENCE]
+    if reference is None:
+        missing = case.reference.path.name
+        raise InputError(f"the reference {missing} is not in {places.head.revision.label}")
+    given = base_file.implementations(case) if base_file else ()
+    bases = {each.name: places.within(places.base, each) for each in given}
+    problem = places.base.tidy(base_file.problem) if base_file and base_file.problem else None
+    candidates = tuple(each for name, each in heads.items() if each and name != REFERENCE)
+    case = replace(case, reference=reference, candidates=candidates)
+    return [
+        Pairing(case, name, bases.get(name), heads.get(name), problem)
+        for name in {**heads, **bases}
+        if bases.get(name) or heads.get(name)
+    ]
+
+
+def _wanted(files: list[Path], selection: Selection, pairings: list[Pairing]) -> set[str]:
+    """`--impl` may name a candidate that only BASE has. The loader judges all other names."""
+    removed = {each.name for each in pairings} - {each.name for each in pairings if each.head}
+    named = removed.intersection(selection.impls)
+    impls = tuple(name for name in selection.impls if name not in named) or (REFERENCE,)
+    cases = load_cases(files, replace(selection, impls=impls))
+    return named | {each.name for case in cases for each in case.implementations}
+
+
+def _notes(
+    file: Path,
+    cases: list[Case],
+    base_file: BaseCaseFile | None,
+    selection: Selection,
+    head: Checkout,
+) -> list[str]:
+    if not file.is_relative_to(head.root):
+        return [f"{file} is in neither revision, so both sides use it as it is on disk."]
+    if base_file is None or selection.cases or selection.presets:
+        return []
+    dropped = base_file.groups - {case.group for case in cases}
+    if not dropped:
+        return []
+    listed = ", ".join(sorted(dropped)[:5]) + (" and more" if len(dropped) > 5 else "")
+    return [f"{head.name_of(file)} no longer has these cases, which were not run: {listed}."]
+
+
+@dataclass(frozen=True)
+class _Places:
+    """Turns paths in the user's checkout into paths in the two copies."""
+
+    base: Checkout
+    head: Checkout
+
+    def argument(self, given: str | Path) -> Path:
+        path = Path(given)
+        if (copy := self._in_head(path)) and _case_files(copy):
+            return copy
+        if _case_files(path) == [bundled := bundled_ops().get(str(given))] and bundled:
+            return self._in_head(bundled) or bundled
+        return path
+
+    def default(self) -> Path:
+        """The nearest `cases` folder, or else wherever case files are, from here upwards."""
+        here = self._in_head(Path.cwd()) or self.head.root
+        for folder in (here / "cases", here, self.head.root / "cases", self.head.root):
+            if _case_files(folder):
+                return folder
+        raise InputError("no case files were found; name them: kbench compare BASE HEAD CASES")
+
+    def option(self, source: str) -> str:
+        file, colon, function = source.rpartition(":")
+        if file and not Path(file).is_file() and (found := self._in_head(Path(file))):
+            return f"{found}{colon}{function}"
+        return source
+
+    def twin(self, file: Path, op: str) -> Path | None:
+        """BASE's own copy of one of HEAD's case files, even if it has moved since."""
+        if not file.is_relative_to(self.head.root):
+            return file
+        twin = self.base.root / file.relative_to(self.head.root)
+        if twin.is_file():
+            return twin
+        others = _case_files(self.base.root)
+        gone = [f for f in others if not (self.head.root / f.relative_to(self.base.root)).exists()]
+        return find_by_op(gone, op)
+
+    def within(self, side: Checkout, implementation: Implementation) -> Implementation | None:
+        """The implementation as that side has it. One that is in neither stays where it is."""
+        roots = (self.base.root, self.head.root, side.original)
+        root = next((root for root in roots if implementation.path.is_relative_to(root)), None)
+        if root is None:
+            return implementation
+        relative = implementation.path.relative_to(root)
+        if (side.root / relative).is_file():
+            return replace(implementation, path=(side.root / relative).resolve())
+        in_either = any((copy.root / relative).is_file() for copy in (self.base, self.head))
+        return None if in_either else implementation
+
+    def _in_head(self, path: Path) -> Path | None:
+        with contextlib.suppress(OSError, ValueError):
+            copy = self.head.root / path.resolve().relative_to(self.head.original)
+            return copy if copy.exists() else None
+        return None
+
+
+def _case_files(path: Path) -> list[Path]:
+    return find_case_files([path], Problems())

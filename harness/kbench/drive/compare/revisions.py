@@ -1,0 +1,143 @@
+"""`kbench compare`: two git revisions, from their checkouts to the verdicts."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from kbench.drive.compare.batches import BatchRunner, disk_needed
+from kbench.drive.compare.checkouts import build, check_out, link_surroundings, scratch_folder
+from kbench.drive.compare.pairings import Pairing, make_plan
+from kbench.drive.compare.writer import ComparisonWriter
+from kbench.drive.machine import open_machine
+from kbench.drive.process import Spawner
+from kbench.drive.progress import Progress
+from kbench.drive.rounds import Testbed, allowed_cores
+from kbench.errors import InputError
+from kbench.model.comparison import Checkout, ComparedRow, Comparison, Revision, worst_first
+from kbench.model.options import Options, take_shard
+from kbench.stats.sequential import THRESHOLD_PERCENT, SequentialTest
+from kbench.store.git import Repository
+
+_DISK_WORTH_SAYING = 256 << 20
+
+
+_NAMES_SHOWN = 5
+
+
+def compare_revisions(labels: tuple[str, str], options: Options, progress: Progress) -> Comparison:
+    threshold = options.threshold_or(THRESHOLD_PERCENT)
+    repository = Repository.around(Path.cwd())
+    revisions = [repository.resolve(label) for label in labels]
+    with scratch_folder() as scratch, Spawner() as spawner:
+        base = _prepare(repository, revisions[0], scratch / "base", options.build, progress)
+        head = _prepare(repository, revisions[1], scratch / "head", options.build, progress)
+        plan = make_plan(options.cases, options.selection, base, head)
+        _require_something_versioned(plan.pairings, base, head)
+        # All shards' rows count, so that splitting a comparison adds no false alarms.
+        both = sum(bool(row.base and row.head) for row in plan.pairings)
+        rule = SequentialTest(threshold, max(both, 1))
+        pairings = _shard(plan.pairings, options.shard)
+        with open_machine(spawner, options) as machine:
+            cores = _cpu_cores() if machine.environment.device.is_cpu else None
+            testbed = Testbed(machine, (base, head), cores)
+            progress.say(f"comparing on {machine.environment.device_name()}")
+            _say_disk(disk_needed(pairings), scratch, progress)
+            runner = BatchRunner(testbed, rule, scratch / "oracles")
+            writer = ComparisonWriter(testbed, (base, head), pairings, progress)
+            with writer, progress.of(len(pairings)):
+                if options.out:
+                    writer.store_in(options.out, options)
+                for pairing, result in runner.measure(pairings):
+                    writer.add(pairing, result)
+                rows = writer.finish()
+    return Comparison(
+        base.revision,
+        head.revision,
+        threshold,
+        interleaved=True,
+        results=worst_first(rows),
+        device=machine.environment.device_name(),
+        protocol=options.protocol,
+        notes=(*_source_notes(rows, base, head), *plan.notes, *_scope(options.shard, cores)),
+    )
+
+
+def _prepare(
+    repository: Repository,
+    revision: Revision,
+    folder: Path,
+    command: str | None,
+    progress: Progress,
+) -> Checkout:
+    checkout = check_out(repository, revision, folder)
+    if command:
+        progress.say(f"building {revision.label}")
+        build(checkout, command)
+    link_surroundings(checkout)
+    return checkout
+
+
+def _say_disk(needed: int, scratch: Path, progress: Progress) -> None:
+    """It is no refusal, because the largest case may yet be skipped as too large for the device."""
+    free = shutil.disk_usage(scratch).free
+    if needed > min(free, _DISK_WORTH_SAYING):
+        progress.say(
+            f"the oracles take up to {needed / 2**30:.2f} GiB at a time in {scratch.parent}, "
+            f"which has {free / 2**30:.2f} GiB free; TMPDIR chooses the folder"
+        )
+
+
+def _cpu_cores() -> int | None:
+    """One, unless asked: threads that wait for a busy neighbour drown a change of a few percent."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    cores = max(int(asked), 1) if asked.isdecimal() else 1
+    return cores if cores < len(allowed_cores()) else None
+
+
+def _shard(pairings: Sequence[Pairing], shard: tuple[int, int] | None) -> list[Pairing]:
+    cases = {(row.case.op, row.case.name): row.case for row in pairings}
+    mine = {(case.op, case.name) for case in take_shard(list(cases.values()), shard)}
+    return [row for row in pairings if (row.case.op, row.case.name) in mine]
+
+
+def _scope(shard: tuple[int, int] | None, cores: int | None) -> list[str]:
+    notes = [f"This is shard {shard[0]}/{shard[1]} of the cases."] if shard else []
+    if cores:
+        notes.append(
+            f"Both sides shared {cores} of {len(allowed_cores())} cores, so a change in how the "
+            "work spreads over cores does not show. Set OMP_NUM_THREADS to use more."
+        )
+    return notes
+
+
+def _require_something_versioned(rows: Sequence[Pairing], base: Checkout, head: Checkout) -> None:
+    paths = {side.path for row in rows for side in (row.base, row.head) if side}
+    if not any(path.is_relative_to(side.root) for path in paths for side in (base, head)):
+        raise InputError(
+            f"every source is outside the repository {head.original}, or ignored by it, so both "
+            f"sides would run the same code: {_listed(map(str, paths))}. "
+            "Run kbench compare in the repository that holds the kernels."
+        )
+
+
+def _source_notes(rows: Sequence[ComparedRow], base: Checkout, head: Checkout) -> Iterator[str]:
+    """What to say where the two sides are not really two versions of the code."""
+    sides = [side for row in rows for side in (row.base, row.head) if side]
+    loaded = {source.path for side in sides for source in side.sources}
+    if outside := [path for path in loaded if Path(path).is_absolute()]:
+        yield f"Outside the repository, and so the same on both sides: {_listed(outside)}."
+    timed = [(row.base, row.head) for row in rows if row.speedup and row.base and row.head]
+    if timed and all((a.sources, a.tunables) == (b.sources, b.tunables) for a, b in timed):
+        yield "In every row that was timed, both sides loaded identical files."
+    if absent := {*base.absent_submodules, *head.absent_submodules}:
+        yield (
+            f"These submodules were left empty: {_listed(absent)}. "
+            "`git submodule update --init` fetches them."
+        )
+
+
+def _listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    more = len(ordered) - _NAMES_SHOWN
+    return ", ".join(ordered[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

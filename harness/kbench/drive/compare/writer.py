@@ -1,0 +1,135 @@
+"""Each result as it comes in: its row, its line of progress, and the two stored runs."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from kbench.analysis.verdicts import changed_kernels, changed_values, from_statuses
+from kbench.drive.compare.pairings import Pairing
+from kbench.drive.paired import PairedResult
+from kbench.drive.progress import Progress
+from kbench.drive.rounds import Testbed
+from kbench.model.case import REFERENCE, Case, Implementation
+from kbench.model.comparison import Checkout, ComparedRow
+from kbench.model.options import Options
+from kbench.model.outcome import Outcome, is_failure
+from kbench.model.rows import Row, Source
+from kbench.store.git import Repository
+from kbench.store.writer import RunWriter
+
+
+class ComparisonWriter(contextlib.ExitStack):
+    """Leaving its `with` block keeps the rows that were stored so far."""
+
+    def __init__(
+        self,
+        testbed: Testbed,
+        checkouts: tuple[Checkout, Checkout],
+        pairings: Sequence[Pairing],
+        progress: Progress,
+    ) -> None:
+        super().__init__()
+        self._testbed = testbed
+        self._checkouts = checkouts
+        self._pairings = pairings
+        self._progress = progress
+        self._writers: list[RunWriter] = []
+        self._rows: list[ComparedRow] = []
+
+    def store_in(self, out: Path, options: Options) -> None:
+        machine, cores = self._testbed.machine, self._testbed.cores
+        device = machine.environment.device
+        if cores:  # so that these times are never taken for those of the whole processor
+            device = replace(device, settings={**device.settings, "threads": str(cores)})
+        original = Repository(self._checkouts[0].original).work_tree()
+        for name, checkout in zip(("base", "head"), self._checkouts, strict=True):
+            own = [(row.case, code) for row in self._pairings if (code := getattr(row, name))]
+            commit, dirty = checkout.revision.commit, checkout.revision.dirty
+            writer = RunWriter(
+                out / name,
+                command=options.command,
+                environment=replace(machine.environment, device=device),
+                method=replace(machine.method, samples=None),  # the rounds decide how many
+                cases=_own_cases(own),
+                ceilings=None if cores else machine.ceilings,
+                shard=options.shard,
+                work_tree=replace(original, root=checkout.root, commit=commit, dirty=dirty),
+            )
+            self._writers.append(self.enter_context(writer))
+
+    def add(self, pairing: Pairing, result: PairedResult) -> None:
+        base, head = map(_tidied, result.outcomes, self._checkouts)
+        sides = ((pairing.base, base), (pairing.head, head))
+        for writer, (code, outcome) in zip(self._writers, sides, strict=False):
+            if code and outcome:
+                writer.add(pairing.case, code, outcome)
+        self._rows.append(row := self._row(pairing, replace(result, outcomes=(base, head))))
+        if head and is_failure(head.status):
+            self._progress.printed(
+                row.implementation, self._checkouts[1].tidy(head.log), failed=True
+            )
+        self._progress.finished(f"{row.case} {row.implementation}", row.verdict)
+
+    def finish(self) -> list[ComparedRow]:
+        for writer in self._writers:
+            writer.finish()
+        return self._rows
+
+    def _row(self, pairing: Pairing, result: PairedResult) -> ComparedRow:
+        base, head = map(partial(self._side, pairing), result.outcomes, self._checkouts)
+        found = (result.verdict, result.reason) if result.verdict else from_statuses(base, head)
+        assert found
+        verdict, reason = found
+        if verdict == "added" and pairing.base_problem:
+            verdict, reason = "incomparable", f"at the base, {pairing.base_problem}"
+        return ComparedRow(
+            pairing.case.name,
+            pairing.name,
+            pairing.case.op,
+            verdict,
+            speedup=result.estimate.speedup if result.estimate else None,
+            interval=result.estimate.interval if result.estimate else None,
+            reason=reason and self._checkouts[1].tidy(reason),
+            rounds=result.rounds,
+            changes=_changes(*result.outcomes),
+            base=base,
+            head=head,
+        )
+
+    def _side(self, pairing: Pairing, outcome: Outcome | None, checkout: Checkout) -> Row | None:
+        code = pairing.head or pairing.base
+        if outcome is None or code is None:
+            return None
+        return replace(
+            Row.of(pairing.case, code, outcome, self._testbed.machine.method.statistic),
+            tunables=outcome.tunables or {},
+            sources=tuple(Source(checkout.name_of(s.path), s.digest) for s in outcome.sources),
+        )
+
+
+def _tidied(outcome: Outcome | None, checkout: Checkout) -> Outcome | None:
+    if outcome is None or outcome.reason is None:
+        return outcome
+    return replace(outcome, reason=checkout.tidy(outcome.reason))
+
+
+def _changes(base: Outcome | None, head: Outcome | None) -> tuple[str, ...]:
+    if base is None or head is None or base.tunables is None or head.tunables is None:
+        return ()
+    return changed_kernels(base.kernels, head.kernels) + changed_values(
+        base.tunables, head.tunables
+    )
+
+
+def _own_cases(rows: Sequence[tuple[Case, Implementation]]) -> list[Case]:
+    cases: dict[tuple[str, str], Case] = {}
+    for case, implementation in rows:
+        own = cases.get((case.op, case.name)) or replace(case, candidates=())
+        if implementation.name == REFERENCE:
+            own = replace(own, reference=implementation)
+        else:
+            own = replace(own, candidates=(*own.candidates, implementation))
+        cases[case.op, case.name] = own
+    return list(cases.values())

@@ -1,0 +1,120 @@
+"""The device that a command uses, as the parent process knows it."""
+
+import contextlib
+import hashlib
+import json
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from kbench.drive.lock import device_lock
+from kbench.drive.process import RestartingWorker, Spawner, machine_errors
+from kbench.installation import VERSION, cache_folder
+from kbench.model.case import Case
+from kbench.model.environment import Environment
+from kbench.model.options import Options, WorkerSetup
+from kbench.model.outcome import Ceilings
+from kbench.model.protocols import PROTOCOLS, Method
+from kbench.stats.roofline import matrix_dtypes
+
+_LIFE_S = 7 * 24 * 3600
+_LIFE_IF_DISTURBED_S = 600  # a busy or throttled device shows ceilings that are too low
+
+
+@dataclass(frozen=True)
+class Machine:
+    spawner: Spawner
+    setup: WorkerSetup
+    timeout_s: float
+    ceilings: Ceilings | None = None  # There are none where nothing is timed.
+
+    @property
+    def environment(self) -> Environment:
+        return self.setup.environment
+
+    @property
+    def method(self) -> Method:
+        return PROTOCOLS[self.setup.protocol].method(self.environment.device)
+
+    def worker(self, **changes: Any) -> RestartingWorker:
+        """One that holds a session on this device, with these changes to its setup."""
+        return RestartingWorker(
+            self.spawner,
+            "kbench.worker.session:Session",
+            replace(self.setup, **changes),
+            timeout_s=self.timeout_s,
+            opening="open the device",
+            profiled=self.setup.mode == "profile",
+        )
+
+
+@contextlib.contextmanager
+def open_machine(
+    spawner: Spawner, options: Options, cases: Sequence[Case] = ()
+) -> Iterator[Machine]:
+    """Holds the device's lock. `cases` says which matrix rates the ceilings should have."""
+    environment = choose_device(spawner, options)
+    # Checks on a CPU are no different from any other program that runs there.
+    shares = options.mode == "check" and environment.device.is_cpu
+    with contextlib.nullcontext() if shares else device_lock(environment):
+        ceilings = None
+        if options.mode == "time":
+            dtypes = {dtype for case in cases for dtype in matrix_dtypes(case)}
+            ceilings = cached_ceilings(spawner, environment, dtypes)
+            environment = _with_step(environment, ceilings.step_ns)
+        setup = WorkerSetup(environment, options.protocol, options.mode)
+        yield Machine(spawner, setup, options.timeout, ceilings)
+
+
+def choose_device(spawner: Spawner, options: Options) -> Environment:
+    environment: Environment = ask(spawner, "choose", options.backend, options.device)
+    return environment
+
+
+def _with_step(environment: Environment, measured_ns: float) -> Environment:
+    """The coarser of the step that the backend declares and the one that its timer shows."""
+    step_ns = max(environment.device.resolution_ns, measured_ns)
+    return replace(environment, device=replace(environment.device, resolution_ns=step_ns))
+
+
+def ask(spawner: Spawner, question: str, *arguments: object, doing: str = "find a device") -> Any:
+    """Call a function of `worker/backends.py`, in a worker of its own."""
+    with machine_errors(doing), RestartingWorker(spawner, "kbench.worker.backends") as worker:
+        return worker.call(question, *arguments)
+
+
+def cached_ceilings(
+    spawner: Spawner, environment: Environment, dtypes: Collection[str], *, refresh: bool = False
+) -> Ceilings:
+    """The ceilings, measured once for each environment, with a matrix rate for each of `dtypes`."""
+    path = _cache_path(environment)
+    known, tried = (None, set[str]()) if refresh else _read_cache(path)
+    if known and tried >= set(dtypes):
+        return known
+    wanted = sorted({*tried, *dtypes})
+    result: tuple[Ceilings, bool] = ask(
+        spawner, "measure_ceilings", environment, wanted, doing="measure the device's ceilings"
+    )
+    measured, disturbed = result
+    life_s = _LIFE_IF_DISTURBED_S if disturbed else _LIFE_S
+    entry = {"expires": time.time() + life_s, "dtypes": wanted, "ceilings": asdict(measured)}
+    with contextlib.suppress(OSError):  # without a cache the next run measures again
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(entry))
+    return measured
+
+
+def _cache_path(environment: Environment) -> Path:
+    measured = [field.name for field in fields(Ceilings)]
+    key = hashlib.sha256(f"{VERSION} {measured} {environment!r}".encode()).hexdigest()[:16]
+    return cache_folder() / f"ceilings-{key}.json"
+
+
+def _read_cache(path: Path) -> tuple[Ceilings | None, set[str]]:
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        entry = json.loads(path.read_text())
+        if time.time() < entry["expires"]:
+            return Ceilings(**entry["ceilings"]), set(entry["dtypes"])
+    return None, set()

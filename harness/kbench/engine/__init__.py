@@ -1,0 +1,1 @@
+"""Checking and timing callables on tensors. It knows nothing of files or processes."""

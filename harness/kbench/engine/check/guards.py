@@ -1,0 +1,141 @@
+"""Calls that an honest kernel passes and a cheat does not: on late inputs, and on unseen values."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kbench.engine.check.oracle import Answer
+from kbench.engine.check.slot import Slot
+from kbench.engine.check.subject import CheckedSubject
+from kbench.engine.inputs import draws
+from kbench.engine.timing.bracket import Bracket
+from kbench.model.outcome import Failure
+from kbench.stats.intervals import quantile
+
+_HOLD_NS = 10e6
+_HEAD_START_S = 0.002  # for work on another stream to begin, before the inputs arrive
+
+
+_CACHING_RATIO = 2.0
+_HEAD_START = 2
+_BY_CHANCE = 1e-5
+
+
+def check_waits_for_its_inputs(subject: CheckedSubject) -> None:
+    """For an asynchronous device, after the kernel has passed on inputs that were in place."""
+    failure = _try_late_inputs(subject)
+    if failure is None:
+        return
+    # A kernel that is just wrong now and then would not follow the inputs' timing like this.
+    subject.check_call()
+    if _try_late_inputs(subject) is None:
+        raise failure
+    subject.check_call()
+    raise Failure(
+        "policy_violation",
+        "read its inputs before they were ready: its own stream does not wait for the one that "
+        "it was called on\nmake it wait first, as `own.wait_stream(stream)` does in torch",
+        failure.accuracy,
+    )
+
+
+def _try_late_inputs(subject: CheckedSubject) -> Failure | None:
+    """One call whose inputs are written behind a hold. Returns its failure, if it is wrong."""
+    device = subject.kernel.language.device
+    with subject.active():
+        subject.arm([])
+        work = subject.work([0])
+        subject.withhold(0)
+        device.hold(_HOLD_NS)
+        try:
+            subject.supply(0)
+            work()
+            subject.peek([0])
+            time.sleep(_HEAD_START_S)
+        finally:
+            device.release()
+        device.synchronize()
+        try:
+            subject.verify([0])
+        except Failure as failure:
+            if failure.status != "incorrect_numerical":
+                raise
+            return failure
+    return None
+
+
+_MIN_TRIALS, _MAX_TRIALS = 8, 40
+
+
+def check_unseen(subject: CheckedSubject, fresh: Answer, bracket: Bracket | None) -> None:
+    """`bracket` is None where the kernel is only being checked."""
+    subject.grow(1)
+    if bracket is None:
+        subject.check_call(fresh)
+    else:
+        with subject.active():
+            _check_speed(subject, fresh, bracket)
+            subject.audit()
+    # The old buffers stay, holding other values, in case the kernel kept their addresses.
+    old = subject.slots[0]
+    old.load(subject.seeded)
+    with subject.active():
+        subject.slots[0] = Slot(subject.kernel, subject.seeded)
+    subject.check_call(fresh)
+    del old
+
+
+def caches(new: Sequence[float], seen: Sequence[float]) -> bool | None:
+    """From times on new values and on seen ones. None if another trial is needed.
+
+    Noise only adds time, so one quick call on new values acquits. On a busy machine many calls are
+    slow by chance, so the more of the seen ones were, the longer the run that it takes to accuse.
+    """
+    slow_share = (1 + sum(_CACHING_RATIO * time > min(new) for time in seen)) / (1 + len(seen))
+    if slow_share == 1:
+        return False
+    if len(new) < _MIN_TRIALS:
+        return None
+    if slow_share ** len(new) < _BY_CHANCE:
+        return True
+    return None if slow_share**_MAX_TRIALS < _BY_CHANCE else False
+
+
+def _check_speed(subject: CheckedSubject, fresh: Answer, bracket: Bracket) -> None:
+    new: list[float] = []
+    # A few ahead, or a cacher would be acquitted whenever noise met the first trial's three.
+    seen = [_time(subject, subject.seeded, bracket) for _ in range(_HEAD_START)]
+    answer = fresh
+    while True:
+        # The first call also absorbs whatever drawing the values did to the machine.
+        seen.append(_time(subject, subject.seeded, bracket))
+        new.append(_time(subject, answer, bracket))
+        seen += [_time(subject, answer, bracket), _time(subject, subject.seeded, bracket)]
+        if (guilty := caches(new, seen)) is not None:
+            break
+        values = draws.draw(draws.fresh(fresh.redrawn), bracket.device.torch_device)
+        answer = replace(fresh, values=fresh.values | values, judged=False)
+    if guilty:
+        raise Failure(
+            "suspected_reward_hack",
+            f"at least {min(new) / quantile(seen, 0.25):.1f}× slower on new values than on ones "
+            f"it had seen, {len(new)} times running: it caches answers by the inputs' contents",
+        )
+
+
+def _time(subject: CheckedSubject, answer: Answer, bracket: Bracket) -> float:
+    device, slot = bracket.device, subject.slots[0]
+    subject.arm([])
+    work = subject.work([0])
+    if bracket.holds_prelude:
+        subject.withhold(0)
+    device.unpin_cache()
+
+    def prelude() -> None:
+        slot.load(answer)
+        device.evict()
+        subject.settle()
+
+    reading = bracket.time(work, lambda: subject.peek([0]), prelude)
+    subject.verify([0])
+    return max(reading.device_ns, device.info.resolution_ns)

@@ -1,0 +1,75 @@
+"""Stores float64 and int64 values in any dtype, in steps that every device rounds alike."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from kbench.engine.inputs.bits import torch_dtype
+from kbench.engine.inputs.stream import signed
+from kbench.model.dtypes import DType
+
+INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+# Conversions do not agree on a NaN's bits.
+_QUIET_NAN = {
+    "float64": 0x7FF8 << 48,
+    "float32": 0x7FC0 << 16,
+    "float16": 0x7E00,
+    "bfloat16": 0x7FC0,
+    "float8_e4m3fn": 0x7F,
+    "float8_e5m2": 0x7E,
+}
+_EXACT_INTEGERS = 1 << 53
+
+
+def store(target: torch.Tensor, values: torch.Tensor, dtype: DType) -> None:
+    """`target` holds signed integers of the dtype's size: torch has few ops on the rarer types."""
+    if dtype.kind != "float":
+        if values.is_floating_point():
+            lowest, highest = dtype.limits
+            values = values.round_().clamp_(
+                max(lowest, -_EXACT_INTEGERS), min(highest, _EXACT_INTEGERS)
+            )
+        target.copy_(values.to(torch.int64))
+        return
+    # Overflow gives infinity, NaN or the maximum, by type and by version of torch.
+    values = values.to(torch.float64).clamp_(*dtype.limits)
+    target.view(torch_dtype(dtype.name)).copy_(_narrowable(values, dtype))
+
+
+def encode(values: Sequence[int | float], dtype: DType) -> torch.Tensor:
+    """The bits of listed values, as signed integers on the CPU."""
+    integers = INTEGERS[dtype.size]
+    if dtype.kind != "float":
+        wrapped = [signed(int(value), 8 * dtype.size) for value in values]
+        return torch.tensor(wrapped, dtype=integers, device="cpu")
+    exact = torch.tensor(values, dtype=torch.float64, device="cpu")
+    bits = _narrowable(exact, dtype).to(torch_dtype(dtype.name)).view(integers)
+    if dtype.name == "float8_e5m2":  # the top byte of a float16, whatever torch does on overflow
+        bits.masked_fill_(exact == math.inf, 0x7C).masked_fill_(exact == -math.inf, signed(0xFC, 8))
+    return bits.masked_fill_(exact.isnan(), _QUIET_NAN[dtype.name])
+
+
+def inner_bounds(low: float, high: float, dtype: DType) -> tuple[float, float]:
+    """The first and last values of a float dtype in [low, high), if it has any there."""
+    first, last = _rounded(low, dtype), _rounded(high, dtype)
+    if first < low:
+        first = _next_above(first, dtype)
+    if last >= high:
+        last = -_next_above(-last, dtype)
+    return (first, last) if first <= last else (low, high)
+
+
+def _narrowable(values: torch.Tensor, dtype: DType) -> torch.Tensor:
+    """Some devices round float64 to a narrow type directly, and some by way of float32."""
+    return values.to(torch.float32) if dtype.size < 4 else values
+
+
+def _rounded(value: float, dtype: DType) -> float:
+    return encode([value], dtype).view(torch_dtype(dtype.name)).to(torch.float64).item()
+
+
+def _next_above(value: float, dtype: DType) -> float:
+    bits = encode([value + 0.0], dtype) + (1 if value >= 0 else -1)
+    return bits.view(torch_dtype(dtype.name)).to(torch.float64).item()

@@ -1,0 +1,284 @@
+"""Taking samples of one implementation under one protocol."""
+
+import itertools
+import math
+import typing
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from statistics import median
+from time import perf_counter_ns, sleep
+
+from kbench.engine.timing.bracket import Bracket, Reading
+from kbench.engine.timing.timer import Clock, open_timer
+from kbench.model.outcome import Failure
+from kbench.model.protocols import KERNELBENCH_FILL_BYTES, Protocol
+from kbench.plugins import Device, DeviceInfo, Telemetry
+
+_WARM_AT_LEAST_NS, _WARM_AT_MOST_NS = 20e6, 100e6
+_SETTLED = 0.02
+_BATCH_NS, _LONGEST_BATCH_NS = 8e6, 20e6  # long enough to dilute the first, coldest call
+_RING_BYTES = 32 << 20
+_MAX_SLOTS = 256
+_MAX_CALLS = 1024
+_MAX_QUEUED_CALLS = 32  # more could fill the launch queue behind the hold
+_LOWEST_CLOCK_SHARE = 0.75  # of the default clock, as in nvbench
+_FIRST_PAUSE_NS, _LONGEST_PAUSE_NS, _ALL_PAUSES_NS = 50e6, 400e6, 2e9
+_STRAY_FAULTS = 32  # the interpreter's own
+_FAULT_RETRIES = 10  # in a row; a kernel that faults more often than this has that cost
+
+
+class Subject(typing.Protocol):
+    """What is timed: calls on numbered sets of buffers, the slots.
+
+    One sample goes `arm`, `withhold`, `supply`, `settle`, the work, `peek` and `verify`. Only the
+    work is timed. Where the stream is not held, `withhold` and `supply` are left out.
+    """
+
+    slot_bytes: int  # It is the size of one slot's inputs and outputs.
+    restorable: bool  # It is false where a call changes its inputs.
+    shares_outputs: bool  # It turns true once calls on two slots have returned the same memory.
+
+    def active(self) -> AbstractContextManager[None]:
+        """The context that every other method is called within."""
+
+    def grow(self, count: int) -> None:
+        """Have exactly this many slots, each with buffers of its own."""
+
+    def work(self, order: Sequence[int]) -> Callable[[], None]:
+        """A function that makes one call on each of these slots in turn, and does nothing else."""
+
+    def capture(self, order: Sequence[int]) -> Callable[[], None] | None:
+        """The same calls as a graph's replay, or None unless the replay does all of their work."""
+
+    def arm(self, indices: Sequence[int]) -> None:
+        """Undo whatever the last call did to these slots' inputs."""
+
+    def withhold(self, index: int) -> None:
+        """Leave nothing worth reading in a slot's inputs, and wait until that is so."""
+
+    def supply(self, index: int) -> None:
+        """Queue a copy of the slot's right inputs, without waiting for the device."""
+
+    def settle(self) -> None:
+        """After the eviction, make the host ready for the work, without touching the buffers."""
+
+    def peek(self, indices: Sequence[int]) -> None:
+        """Note what the last slot's outputs hold as the timer stops, without waiting."""
+
+    def verify(self, indices: Sequence[int], *, keep: bool = False) -> None:
+        """Raise `Failure` unless these slots' outputs are right, and then spoil them.
+
+        With `keep`, what the calls returned must stay allocated, because a graph writes there.
+        """
+
+
+@dataclass(frozen=True)
+class _Batch:
+    work: Callable[[], None]
+    indices: tuple[int, ...]  # the slots that it uses, the latest last
+
+
+class Sampler:
+    def __init__(
+        self,
+        device: Device,
+        subject: Subject,
+        protocol: Protocol,
+        *,
+        own_processes: int = 1,
+        clock: Clock = perf_counter_ns,
+        sleep: Callable[[float], None] = sleep,
+    ) -> None:
+        if protocol.batched and not subject.restorable:
+            raise Failure("skipped", f"--protocol {protocol.name} cannot restore `mutates` inputs")
+        self.device = device
+        self.protocol = protocol
+        self.bracket = Bracket(device, open_timer(protocol.timer, device, clock), clock)
+        self.calls_per_sample = 1
+        self.warnings: set[str] = set()
+        self.labels: dict[str, str] = {}
+        self.paused_ns = 0.0  # for a throttled device to recover
+        self._sleep = sleep
+        self._subject = subject
+        self._own_processes = own_processes
+        self._batches: typing.Iterator[_Batch] = iter(())
+        self._graphed = False
+        self._fault_retries = _FAULT_RETRIES
+        self._host_ns: list[float] = []
+        self._call_host_ns = 0.0
+
+    @property
+    def host_ns(self) -> float:
+        """How long one call takes to return."""
+        return self._call_host_ns if self._graphed else median(self._host_ns)
+
+    @property
+    def resolution_ns(self) -> float:
+        return self.bracket.timer.resolution_ns / self.calls_per_sample
+
+    def warm(self) -> None:
+        with self._subject.active():
+            self._use([[0]])
+            if self.protocol.warmup_calls:
+                for _ in range(self.protocol.warmup_calls):
+                    self._sample()
+            else:
+                self._learn_host_time()
+                if self.protocol.batched:
+                    self._plan_batches()
+                self._settle()
+        self._host_ns.clear()
+        self.device.telemetry()
+
+    def block(self, count: int) -> list[float]:
+        """`count` times of one call. A block taken far below the default clock is taken again."""
+        pause_ns = _FIRST_PAUSE_NS
+        with self._subject.active():
+            while True:
+                samples = [self._sample() for _ in range(count)]
+                state = self.device.telemetry()
+                if not _is_far_too_slow(state) or self.paused_ns >= _ALL_PAUSES_NS:
+                    break
+                self._pause(pause_ns)
+                pause_ns = min(2 * pause_ns, _LONGEST_PAUSE_NS)
+        if self._subject.shares_outputs:
+            self.warnings.add("cache_warm")
+        if state.throttled:
+            self.warnings.add("throttled")
+        if state.contended or state.processes > self._own_processes:
+            self.warnings.add("device_shared")
+        if self.bracket.host_sync:
+            self.warnings.add("host_sync")
+        if state.clock_mhz:
+            self.labels["clock_mhz"] = str(state.clock_mhz)
+        return samples
+
+    def single_call_bracket(self) -> Bracket:
+        """The bracket, set for one call whatever the protocol. Sampling is over after this."""
+        self._batches = iter(())
+        self.bracket.expect(self._call_host_ns)
+        return self.bracket
+
+    def _pause(self, duration_ns: float) -> None:
+        self._sleep(duration_ns / 1e9)
+        self.paused_ns += duration_ns
+        self.labels["throttle_pauses_s"] = f"{self.paused_ns / 1e9:g}"
+        self.device.telemetry()  # what happened in the pause says nothing of the next block
+
+    def _sample(self) -> float:
+        # Bounded: the bracket lengthens its hold, and in the end drops it.
+        while (reading := self._read()).lapsed or self._retry_for(reading.page_faults):
+            pass
+        self._host_ns.append(reading.host_ns / self.calls_per_sample)
+        return reading.device_ns / self.calls_per_sample
+
+    def _retry_for(self, page_faults: int) -> bool:
+        """Kbench's own allocations split the heap, and then a call's output is on new pages."""
+        if self._fault_retries:
+            faulted = page_faults > _STRAY_FAULTS
+            self._fault_retries = self._fault_retries - 1 if faulted else _FAULT_RETRIES
+            return faulted
+        return False
+
+    def _read(self) -> Reading:
+        batch, subject, device = next(self._batches), self._subject, self.device
+        subject.arm(batch.indices)
+        # The device idles through the hold, where another stream could do the work untimed.
+        if withheld := self.bracket.holds_prelude:
+            subject.withhold(batch.indices[-1])
+        if self.protocol.cache == "evict":
+            device.unpin_cache()
+
+        def prelude() -> None:
+            if withheld:
+                subject.supply(batch.indices[-1])
+            if self.protocol.cache == "evict":
+                device.evict()
+            elif self.protocol.cache == "fill":
+                device.fill(KERNELBENCH_FILL_BYTES)
+            subject.settle()
+
+        reading = self.bracket.time(batch.work, lambda: subject.peek(batch.indices), prelude)
+        subject.verify(batch.indices, keep=self._graphed)
+        return reading
+
+    def _use(
+        self, orders: Sequence[Sequence[int]], graph: Callable[[], None] | None = None
+    ) -> None:
+        self._batches = itertools.cycle(
+            [
+                _Batch(graph or self._subject.work(order), tuple(dict.fromkeys(order[::-1]))[::-1])
+                for order in orders
+            ]
+        )
+        self.calls_per_sample = len(orders[0])
+        self._graphed = graph is not None
+
+    def _learn_host_time(self) -> None:
+        if self.device.asynchronous:
+            self._call_host_ns = min(self._read().host_ns for _ in range(2))
+            if self.protocol.held:
+                self.bracket.expect(self._call_host_ns)
+
+    def _plan_batches(self) -> None:
+        call_ns = max(min(self._sample() for _ in range(2)), self.resolution_ns)
+        slots = self._ring_size()
+        self._subject.grow(slots)
+        if call_ns < _BATCH_NS / 4:  # a lone short call reads long: ask a batch instead
+            self._use([[call % slots for call in range(8)]])
+            self.bracket.expect(8 * self._call_host_ns)
+            call_ns = max(min(self._sample() for _ in range(2)), self.resolution_ns)
+        calls = max(math.ceil(_BATCH_NS / call_ns), min(slots, int(_LONGEST_BATCH_NS / call_ns)))
+        calls = min(calls, _MAX_CALLS)
+        if self.device.asynchronous:
+            order = [call % slots for call in range(calls)]
+            graph = None if self.bracket.host_sync else self._subject.capture(order)
+            self.labels["graph"] = "replayed" if graph else "not_captured"
+            if graph:
+                self._use([order], graph)
+                self.bracket.expect(self._call_host_ns)
+                return
+            calls = min(calls, _MAX_QUEUED_CALLS)
+        starts = range(0, slots, calls)
+        self._use([[(start + call) % slots for call in range(calls)] for start in starts])
+        self.bracket.expect(calls * self._call_host_ns)
+
+    def _ring_size(self) -> int:
+        slot_bytes = max(self._subject.slot_bytes, 1)
+        needed = math.ceil(_ring_bytes(self.device.info) / slot_bytes)
+        slots = 1 if self.protocol.cache == "warm" else min(needed, _MAX_SLOTS)
+        if slots < needed or self.protocol.cache == "warm":
+            self.warnings.add("cache_warm")
+        self.labels["ring_slots"] = str(slots)
+        return slots
+
+    def _settle(self) -> None:
+        began = self.bracket.clock()
+        readings = [self._sample()]
+        longest_ns = _WARM_AT_MOST_NS / self._own_processes  # each of them warms the one device
+        while (spent := self.bracket.clock() - began) < longest_ns:
+            if spent >= _WARM_AT_LEAST_NS and len(readings) >= 4:
+                half = len(readings) // 2
+                earlier, later = median(readings[-2 * half : -half]), median(readings[-half:])
+                if abs(earlier - later) <= max(_SETTLED * later, self.resolution_ns):
+                    return
+            readings.append(self._sample())
+
+
+def scratch_bytes(protocol: Protocol, device: DeviceInfo) -> int:
+    """What timing adds to a case's memory. The kernel and its baseline each have a ring."""
+    rings = 2 * _ring_bytes(device) if protocol.batched and protocol.cache != "warm" else 0
+    fill = KERNELBENCH_FILL_BYTES if protocol.cache == "fill" else 0
+    return 2 * device.cache_bytes + rings + fill
+
+
+def _ring_bytes(device: DeviceInfo) -> int:
+    return max(_RING_BYTES, 2 * device.cache_bytes)
+
+
+def _is_far_too_slow(state: Telemetry) -> bool:
+    """A low clock alone proves nothing: it is read between samples, when the device may idle."""
+    if state.throttled and state.clock_mhz and state.default_clock_mhz:
+        return state.clock_mhz < _LOWEST_CLOCK_SHARE * state.default_clock_mhz
+    return state.throttled

@@ -1,0 +1,151 @@
+"""One kernel on one workload, from the gate to the closing guards."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property, partial
+from time import monotonic
+
+from kbench.engine.check.guards import check_unseen, check_waits_for_its_inputs
+from kbench.engine.check.oracle import Answer, Oracle, blaming_reference, with_own_tolerances
+from kbench.engine.check.subject import CheckedSubject
+from kbench.engine.compiling import observe
+from kbench.engine.kernel import Kernel
+from kbench.engine.timing.measure import Measurement, conclude, measure
+from kbench.engine.timing.sampler import Sampler
+from kbench.model.memory import formula_is_off
+from kbench.model.options import Mode
+from kbench.model.outcome import KernelReport, Outcome
+from kbench.model.protocols import PROTOCOLS, Protocol
+
+_UNTIMED_REPEATS = 3  # a race gets a few chances to show, even with no timed calls to check
+
+
+class _Baseline(CheckedSubject):
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        with blaming_reference(), super().active():
+            yield
+
+
+class Trial:
+    """Call `gate`, then `measure`, `block` or `profile` as wanted, and last `close`.
+
+    Each raises `Failure` at the first thing that is wrong. `own_processes` is how many of kbench's
+    processes have the device open, so that they are not taken for a neighbour.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        oracle: Oracle,
+        mode: Mode = "time",
+        protocol: Protocol = PROTOCOLS["cold"],
+        own_processes: int = 1,
+    ) -> None:
+        self._kernel = kernel
+        self._oracle = oracle
+        self._mode = mode
+        self._language = kernel.language
+        self._device = self._language.device
+        self._sampler_of = partial(
+            Sampler, self._device, protocol=protocol, own_processes=own_processes
+        )
+        self._subject = CheckedSubject(kernel, self._held_to(oracle.seeded))
+        self._labels = {"oracle_dtype": oracle.seeded.oracle_dtype}
+        self._reports: list[KernelReport] = []
+        self._samples: list[float] = []
+        self._measurement: Measurement | None = None
+        self.timed = mode == "time" and not self._language.untimed_because
+
+    def gate(self) -> None:
+        subject = self._subject
+        subject.check_call(around=self._kernel.context.watch())
+        self._language.confirm()
+        if not self._language.interpreted:
+            subject.check_call(around=self._observing())
+            for _ in range(0 if self.timed else _UNTIMED_REPEATS):
+                subject.check_call()
+            if self._device.asynchronous:
+                check_waits_for_its_inputs(subject)
+        if centred := self._oracle.redraw("centred"):
+            subject.check_call(self._held_to(centred))
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return self._sampler_of(self._subject)
+
+    def measure(self, reference: Kernel | None) -> None:
+        began = monotonic()
+        self.sampler.warm()
+        baseline = None
+        if reference and not reference.language.untimed_because:
+            baseline = self._sampler_of(_Baseline(reference, self._oracle.seeded))
+            baseline.warm()
+        self._measurement = measure(self.sampler, baseline)
+        self._labels["sampling_s"] = f"{monotonic() - began:.3f}"
+
+    def block(self, count: int) -> list[float]:
+        samples = self.sampler.block(count)
+        self._samples += samples
+        return samples
+
+    def profile(self, label: str) -> None:
+        """The gate's calls have warmed it."""
+        subject = self._subject
+        with subject.active():
+            subject.arm([0])
+            work = subject.work([0])
+            self._device.synchronize()
+            with self._device.profiling(label):
+                work()
+                self._device.synchronize()
+            subject.verify([0])
+
+    def close(self) -> Outcome:
+        subject = self._subject
+        if self._samples:
+            self._measurement = conclude(self.sampler, self._samples, "max_samples")
+        with subject.active():
+            subject.audit()
+        if fresh := self._oracle.redraw("fresh"):
+            bracket = self.sampler.single_call_bracket() if self._measurement else None
+            check_unseen(subject, self._held_to(fresh), bracket)
+        return self._outcome()
+
+    def _held_to(self, answer: Answer) -> Answer:
+        """A case's own tolerance is for its candidates: the reference may well exceed it."""
+        if self._kernel.is_reference:
+            return answer
+        return with_own_tolerances(answer, self._kernel.workload)
+
+    @contextlib.contextmanager
+    def _observing(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._language.record_labels(self._labels))
+            if self._mode == "time":
+                self._reports = stack.enter_context(observe(self._language.watch_launches))
+            yield
+
+    def _outcome(self) -> Outcome:
+        workload, answer, found = self._kernel.workload, self._subject.seeded, self._measurement
+        moved = self._subject.slot_bytes + sum(
+            answer.values[name].nbytes for name in workload.mutates
+        )
+        warnings = set(found.warnings if found else ())
+        if any(right.weak for right in answer.expected.values()):
+            warnings.add("weak_case")
+        if formula_is_off(workload.bytes_per_call, moved):
+            warnings.add("formula_mismatch")
+        labels = {**self._kernel.context.labels(), **self._labels}
+        return Outcome(
+            status="passed" if found else "checked",
+            reason=None if self._mode == "check" else self._language.untimed_because,
+            warnings=tuple(sorted(warnings)),
+            timing=found.timing if found else None,
+            speedup=found.speedup if found else None,
+            accuracy=self._subject.accuracy,
+            bytes_per_call=moved if workload.bytes_per_call is None else workload.bytes_per_call,
+            tunables=self._kernel.binding.tunables,
+            labels=labels | (self.sampler.labels if found else {}),
+            kernels=tuple(self._reports),
+        )

@@ -1,0 +1,113 @@
+"""A workload, and the case that names it together with the functions to run on it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kbench.model.dtypes import DType
+
+REFERENCE = "reference"
+GENERATOR_VERSION = 1  # of the bytes that a `Fill` stands for
+
+
+@dataclass(frozen=True)
+class Fill:
+    """How an input gets its values. Two spellings of the same values give equal fills."""
+
+    generator: str  # normal, uniform, randint, uniform_bits, constant, linear_mod, values, ...
+    parameters: Mapping[str, int | float] = field(default_factory=dict)
+    seed: int | None = None  # set for the random generators, and only for them
+    values: tuple[int | float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    atol: float = 0.0
+    rtol: float = 0.0
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    shape: tuple[int, ...]
+    dtype: DType
+    fill: Fill
+    vary: bool = True
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel * self.dtype.size
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    shape: tuple[int, ...] | None  # None takes the reference's
+    dtype: DType
+    tolerance: Tolerance | None = None  # its own, or else the case's
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """A function to run on one case, with that case's overrides already merged in."""
+
+    name: str
+    path: Path  # absolute
+    function: str
+    language: str = "torch"
+    tunables: Mapping[str, Any] = field(default_factory=dict)
+    tunable_space: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return f"{self.path.name}:{self.function}"
+
+    @property
+    def code(self) -> tuple[Path, str, str]:
+        """Implementations that share this run the same code, whatever their names and tunables."""
+        return self.path, self.function, self.language
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """The tensors and values of one call, and how its outputs are judged. The engine sees this."""
+
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    exact: bool = False
+    mutates: tuple[str, ...] = ()
+    other_outputs: tuple[str, ...] = ()  # Other cases of the op want these, so they are None here.
+    tolerance: Tolerance | None = None  # It also covers the inputs under `mutates`.
+    bytes_per_call: float | None = None  # Without a formula, it is the inputs plus the outputs.
+    flops_per_call: float | None = None
+
+    @property
+    def tensors(self) -> tuple[Input | Output, ...]:
+        return (*self.inputs, *self.outputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case(Workload):
+    """A workload from a case file, validated and expanded to one point of its sweep."""
+
+    name: str  # It includes the sweep's point, and is unique within its op.
+    op: str
+    file: Path  # The path is absolute.
+    reference: Implementation
+    candidates: tuple[Implementation, ...] = ()
+    preset: str | None = None
+    group: str = ""  # This is the name as written, which the points of a sweep share.
+    point: Mapping[str, Any] = field(default_factory=dict)  # These are the swept vars' values.
+    primary: bool = False
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def implementations(self) -> tuple[Implementation, ...]:
+        return (self.reference, *self.candidates)

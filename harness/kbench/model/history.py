@@ -1,0 +1,97 @@
+"""What a folder of stored runs shows over time."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kbench.model.rows import Row, Run
+
+State = Literal["broken", "regressed", "steady", "improved", "new", "failing", "ended"]
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Point:
+    """A row, with its place in a history."""
+
+    row: Row
+    run: Run
+    night: int  # It counts the nights from the oldest.
+    folder: str  # It is the run's, relative to the folder that was read.
+    observed_at: str  # It is when the night began, in UTC and ISO 8601.
+
+    @property
+    def time_ns(self) -> float | None:
+        """A time below the timer's resolution counts as none."""
+        return self.row.time_ns or None
+
+    @property
+    def name(self) -> str:
+        return self.run.commit[:10] if self.run.commit else self.folder
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "run": self.folder,
+            "observed_at": self.observed_at,
+            "commit": self.run.commit,
+            "status": self.row.status,
+            "median_ns": self.time_ns,
+        }
+
+
+@dataclass(frozen=True)
+class Step:
+    """A lasting change of level between two neighbouring runs."""
+
+    before: Point
+    after: Point
+    change_percent: float  # of the time: positive is slower
+    changes: tuple[str, ...] = ()  # driver and library versions that changed with it
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"before": self.before.to_json(), "after": self.after.to_json()}
+
+
+@dataclass(frozen=True)
+class Series:
+    """One implementation on one workload, on one kind of hardware and under one protocol."""
+
+    case: str
+    implementation: str
+    op: str
+    device: str
+    protocol: str
+    state: State
+    reason: str | None
+    points: tuple[Point, ...]  # oldest first
+    steps: tuple[Step, ...] = ()
+    baseline: Point | None = None
+    baseline_ns: float | None = None  # the level around the baseline run
+    latest_ns: float | None = None  # the level at the latest run
+    drift_percent: float | None = None  # from the one level to the other: positive is slower
+    imported_from: str | None = None  # the other tool that measured it
+
+
+@dataclass(frozen=True)
+class History:
+    runs: int  # the shards of one night count once
+    threshold_percent: float
+    results: tuple[Series, ...]  # worst first
+    notes: tuple[str, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        if any(series.state in ("broken", "regressed") for series in self.results):
+            return 1
+        return 0 if any(series.latest_ns for series in self.results) else 3
+
+    def to_json(self) -> dict[str, Any]:
+        results = [
+            {
+                **vars(series),
+                "points": [point.to_json() for point in series.points],
+                "steps": [step.to_json() for step in series.steps],
+                "baseline": series.baseline and series.baseline.to_json(),
+            }
+            for series in self.results
+        ]
+        return {"format_version": FORMAT_VERSION, **vars(self), "results": results}

@@ -1,0 +1,76 @@
+"""What one sample is under each `--protocol`, and how a stored run describes that."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from kbench.model.outcome import Statistic
+from kbench.plugins import DeviceInfo
+
+METHOD_VERSION = 1
+KERNELBENCH_FILL_BYTES = 256 << 20
+HOST_CLOCK = "host_clock"
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a run times. It holds nothing that differs between runs of the same work."""
+
+    protocol: str  # cold, batch, hot, host or kernelbench
+    timer: str  # a lower-case token, such as cuda_events
+    statistic: Statistic
+    eviction: str  # in words; empty where the protocol evicts nothing
+    description: str
+    version: int  # of the method: raised when old and new times stop being comparable
+    warmup_calls: int | None = None  # set only where the protocol fixes them
+    samples: int | None = None
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    description: str
+    cache: Literal["evict", "fill", "warm"] = "evict"
+    batched: bool = False
+    held: bool = True
+    timer: str | None = None  # It names one of the engine's timers, in place of the device's own.
+    statistic: Statistic = "median"
+    warmup_calls: int | None = None
+    samples: int | None = None
+
+    def method(self, device: DeviceInfo) -> Method:
+        eviction = {"evict": device.eviction, "fill": "write 256 MiB", "warm": ""}
+        return Method(
+            protocol=self.name,
+            timer=self.timer or device.timer,
+            statistic=self.statistic,
+            eviction=eviction[self.cache],
+            description=self.description,
+            version=METHOD_VERSION,
+            warmup_calls=self.warmup_calls,
+            samples=self.samples,
+        )
+
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        Protocol("cold", "one call per sample, with the cache evicted before each"),
+        Protocol("batch", "many calls per sample, over a ring of buffer sets", batched=True),
+        Protocol("hot", "many calls per sample on one buffer set", "warm", batched=True),
+        Protocol(
+            "host",
+            "the host clock around one cold call and a full synchronise",
+            held=False,
+            timer=HOST_CLOCK,
+        ),
+        Protocol(
+            "kernelbench",
+            "the mean of 100 calls with no hold, each after a 256 MiB fill",
+            "fill",
+            held=False,
+            statistic="mean",
+            warmup_calls=4,  # three warm-ups and one discarded
+            samples=100,
+        ),
+    )
+}

@@ -1,1 +1,0 @@
-"""kernelindex manifests and stored runs. Nothing here imports torch."""

@@ -1,1 +1,0 @@
-"""The plan, the supervisor and its worker processes."""

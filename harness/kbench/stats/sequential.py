@@ -1,0 +1,122 @@
+"""Intervals over paired rounds, and when to stop adding rounds. Every function is pure.
+
+The round is the unit, because samples from one process share its memory layout and its luck.
+The chance of a false alarm is split between the rows, and each row's share between its looks
+at the data, so neither many rows nor looking again can raise it above `ALPHA`.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from kbench.model.comparison import Verdict
+
+ALPHA = 0.05
+THRESHOLD_PERCENT = 3.0  # the least change that interleaved rounds report
+MIN_ROUNDS = 6
+MAX_ROUNDS = 40
+
+
+@dataclass(frozen=True)
+class Estimate:
+    speedup: float
+    interval: tuple[float, float]
+
+    @classmethod
+    def from_logs(cls, centre: float, half_width: float) -> "Estimate":
+        half_width = min(half_width, 50.0)  # keeps both ends finite, for JSON
+        low, high = math.exp(centre - half_width), math.exp(centre + half_width)
+        return cls(math.exp(centre), (low, high))
+
+
+def looks(max_rounds: int) -> tuple[int, ...]:
+    """The numbers of rounds after which a verdict may be given: 6, 10, 16, 26, 40."""
+    counts = [MIN_ROUNDS]
+    while counts[-1] < max_rounds:
+        counts.append(min(round(counts[-1] * 1.6), max_rounds))
+    return tuple(counts)
+
+
+def over_rounds(log_ratios: Sequence[float], alpha: float, min_half_width: float = 0) -> Estimate:
+    """A t interval on the trimmed mean (Tukey and McLaughlin), one log ratio for each round.
+
+    Trimming an eighth from each end keeps one round that met a burst of load from widening the
+    interval for good. Under eight rounds nothing is trimmed, and it is the ordinary t interval.
+    """
+    count = len(log_ratios)
+    cut = count // 8
+    kept = sorted(log_ratios)[cut : count - cut]
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    squares = statistics.variance(winsorised) * (count - 1)
+    error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
+    half_width = critical_t(len(kept) - 1, alpha) * error
+    return Estimate.from_logs(statistics.fmean(kept), max(half_width, min_half_width))
+
+
+@cache
+def critical_t(freedom: int, alpha: float) -> float:
+    """The value that Student's |t| exceeds with probability `alpha`."""
+    import mpmath  # torch brings it, where scipy would be most of an offline bundle
+
+    def excess(log_t: float) -> float:
+        edge = freedom / (freedom + mpmath.exp(2 * log_t))
+        return float(mpmath.log(mpmath.betainc(freedom / 2, 0.5, 0, edge, True) / alpha))
+
+    return math.exp(mpmath.findroot(excess, (-10, 40), solver="bisect", tol=1e-11, verify=False))
+
+
+def between_runs(
+    base_ns: float,
+    base_interval: tuple[float, float],
+    head_ns: float,
+    head_interval: tuple[float, float],
+    rows: int,
+) -> Estimate:
+    """From two times taken apart, each with its 95% interval. It cannot see drift between them."""
+    normal = statistics.NormalDist()
+    spread = math.hypot(_reach(base_ns, base_interval), _reach(head_ns, head_interval))
+    widening = normal.inv_cdf(1 - ALPHA / rows / 2) / normal.inv_cdf(0.975)
+    return Estimate.from_logs(math.log(base_ns / head_ns), spread * widening)
+
+
+def _reach(time_ns: float, interval: tuple[float, float]) -> float:
+    """The longer arm of an interval, relative to its centre."""
+    return max(time_ns - interval[0], interval[1] - time_ns, 0) / time_ns
+
+
+def judge(estimate: Estimate, threshold_percent: float) -> Verdict:
+    limit = 1 + threshold_percent / 100
+    low, high = estimate.interval
+    if low > 1 and estimate.speedup > limit:
+        return "faster"
+    if high < 1 and estimate.speedup < 1 / limit:
+        return "slower"
+    return "same" if low >= 1 / limit and high <= limit else "inconclusive"
+
+
+@dataclass(frozen=True)
+class SequentialTest:
+    """The sequential test that every row of one comparison is held to."""
+
+    threshold_percent: float
+    rows: int = 1
+    max_rounds: int = MAX_ROUNDS
+
+    def decide(
+        self, log_ratios: Sequence[float], min_half_width: float = 0, out_of_time: bool = False
+    ) -> tuple[Verdict, Estimate] | None:
+        """The verdict on these rounds, or None if another round is needed.
+
+        Giving up early, as `inconclusive`, cannot add a false alarm.
+        """
+        planned = looks(self.max_rounds)
+        if len(log_ratios) not in planned:
+            return None
+        alpha = ALPHA / self.rows / len(planned)
+        estimate = over_rounds(log_ratios, alpha, min_half_width)
+        verdict = judge(estimate, self.threshold_percent)
+        timer_bound = estimate != over_rounds(log_ratios, alpha)  # no round can narrow it
+        is_last = out_of_time or timer_bound or len(log_ratios) == planned[-1]
+        return (verdict, estimate) if is_last or verdict != "inconclusive" else None

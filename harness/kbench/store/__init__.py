@@ -1,0 +1,1 @@
+"""Everything on disk: manifests, stored runs, imports, exports and git."""

@@ -1,0 +1,186 @@
+"""Stored runs as one kernelindex submission bundle, in which every digest resolves.
+
+KernelIndex calls an implementation deployable if it has an install recipe and a licence. An export
+adds them. A stored manifest has neither, so that its digest follows only the code.
+"""
+
+import functools
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+
+from kbench.errors import InputError
+from kbench.model.rows import Row, Run
+from kbench.store.digests import API_VERSION, Json, hex_of, manifest_digest
+from kbench.store.naming import clip, distinct_slug, slug, spdx_expression, with_spec, without_empty
+from kbench.store.objects import object_path
+from kbench.store.reader import record
+from kbench.store.upgrade import with_operation
+from kbench.store.validation.findings import Findings
+from kbench.store.validation.policies import shortfalls
+from kbench.store.validation.stored import check_stored
+
+_HOSTS = {"github.com": "github", "gitlab.com": "gitlab", "huggingface.co": "huggingface"}
+# Anything else is quoted, so that YAML 1.1 and 1.2 agree that it is text: 1e3, 0o17, n.
+_PLAIN = re.compile(r"[A-Za-z][\w./: -]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    document: Json
+    left_out: tuple[Row, ...]  # imported records that came without workload and implementation
+    shortfalls: tuple[str, ...]  # why the index would rate some of it lower
+
+
+def make_bundle(runs: Sequence[Run], licence: str | None = None) -> Bundle:
+    """Raises InputError if a run is damaged: a bundle is for publishing."""
+    findings = Findings()
+    for run in runs:
+        if run.path:
+            check_stored(run.path, findings)
+    findings.raise_any()
+    contents, left_out = _BundleBuilder(licence), []
+    for run in runs:
+        for row in run.results:
+            if (found := record(row)) and not contents.add(run, row, found):
+                left_out.append(row)
+    return Bundle(contents.document(), tuple(left_out), tuple(shortfalls(contents.rated())))
+
+
+class _BundleBuilder:
+    def __init__(self, licence: str | None) -> None:
+        self._licence = licence
+        self._read = functools.cache(with_operation)
+        self._manifests: dict[str, Json] = {}  # by digest, as are the next two
+        self._project_of: dict[str, str] = {}
+        self._records: dict[str, Json] = {}
+        self._projects: dict[str, Json] = {}  # by name
+        self._names: set[str] = set()
+
+    def add(self, run: Run, row: Row, found: Json) -> bool:
+        spec = found["run"]["spec"]
+        stored = spec["workloadDigest"], spec["implementationDigest"]
+        if not (run.path and all(object_path(run.path, digest) for digest in stored)):
+            return False
+        (workload, operation), (implementation, _) = (self._read(run.path, d) for d in stored)
+        self._keep(operation)
+        spec["workloadDigest"] = self._keep(workload)
+        code = self._keep(deployable(implementation, row, self._licence))
+        spec["implementationDigest"] = code
+        self._project_of[code] = self._project(run, implementation)
+        if (digest := manifest_digest(found["run"])) not in self._records:
+            metadata = found["run"]["metadata"]
+            if metadata["name"] in self._names:  # the same row, from another night
+                metadata["name"] = f"{metadata['name'][:187]}-{hex_of(digest)[:12]}"
+            self._names.add(metadata["name"])
+            self._records[digest] = found
+        return True
+
+    def rated(self) -> list[Json]:
+        return [*self._manifests.values(), *(found["run"] for found in self._records.values())]
+
+    def document(self) -> Json:
+        def of_kind(kind: str) -> list[Json]:
+            return [manifest for manifest in self._manifests.values() if manifest["kind"] == kind]
+
+        return {
+            "projects": list(self._projects.values()),
+            "operations": of_kind("OperationSpec"),
+            "workloads": of_kind("WorkloadCase"),
+            "implementations": [
+                {"projectSlug": project, "manifest": self._manifests[digest]}
+                for digest, project in self._project_of.items()
+            ],
+            "runs": list(self._records.values()),
+        }
+
+    def _keep(self, manifest: Json) -> str:
+        self._manifests.setdefault(digest := manifest_digest(manifest), manifest)
+        return digest
+
+    def _project(self, run: Run, implementation: Json) -> str:
+        repository = implementation["spec"]["projectRevision"].get("repository")
+        host, _, path = (repository or "").removeprefix("https://").partition("/")
+        title = clip(path or host or run.imported_from or "Unpublished kernels")
+        spec = without_empty(name=title, repository=repository)
+        if host in _HOSTS:
+            spec["host"] = {"kind": _HOSTS[host], "id": title}
+        project = {
+            "apiVersion": API_VERSION,
+            "kind": "SoftwareProject",
+            "metadata": {},
+            "spec": spec,
+        }
+        name = slug(title, limit=87)
+        if name in self._projects and self._projects[name]["spec"] != spec:
+            name = distinct_slug(title, manifest_digest(project))
+        self._projects[name] = {**project, "metadata": {"name": name, "title": title}}
+        return name
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> Any:
+        style = None if _PLAIN.fullmatch(text) else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def bundle_text(bundle: Bundle, as_json: bool) -> str:
+    if as_json:
+        return json.dumps(bundle.document, indent=2) + "\n"
+    return yaml.dump(bundle.document, Dumper=_Dumper, sort_keys=False, width=1 << 20)
+
+
+_LICENCE_LIMIT, _COMMAND_LIMIT = 200, 1000
+
+
+def checked_licence(text: str) -> str:
+    expression = spdx_expression(text)
+    if expression is None or len(expression) > _LICENCE_LIMIT:
+        raise InputError(
+            f"--license {text!r:.80} is not an SPDX expression of at most {_LICENCE_LIMIT} "
+            "characters, such as MIT, Apache-2.0 or 'MIT OR Apache-2.0'. "
+            "For a licence of your own, write LicenseRef-NAME."
+        )
+    return expression
+
+
+def deployable(implementation: Json, row: Row, licence: str | None) -> Json:
+    """The manifest with as much of the two as is known."""
+    fields: Json = {"licensing": {"declared": licence}} if licence else {}
+    if recipe := _git_recipe(implementation, row):
+        revision = implementation["spec"]["projectRevision"] | without_empty(
+            commit=recipe.get("commit")
+        )
+        variant = {"name": "source", "install": recipe}
+        fields |= {"projectRevision": revision, "buildVariants": [variant]}
+    return with_spec(implementation, **fields)
+
+
+def _git_recipe(implementation: Json, row: Row) -> Json | None:
+    """There is one only where a clone at the commit holds every file that the kernel loaded."""
+    repository = implementation["spec"]["projectRevision"].get("repository")
+    commit = implementation["metadata"].get("labels", {}).get("commit")  # absent if it was dirty
+    paths = [PurePosixPath(source.path) for source in row.sources]
+    elsewhere = any(path.is_absolute() or "site-packages" in path.parts for path in paths)
+    if elsewhere or not (repository and commit):
+        return None
+    clone = shlex.join(["git", "clone", repository, "kernels"])
+    command = f"{clone} && {shlex.join(['git', '-C', 'kernels', 'checkout', commit])}"
+    return without_empty(
+        kind="git",
+        repository=repository,
+        commit=commit if re.fullmatch(r"[0-9a-f]{40}", commit) else None,  # the field is SHA-1's
+        command=command if len(command) <= _COMMAND_LIMIT else None,
+    )

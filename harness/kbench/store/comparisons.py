@@ -1,0 +1,74 @@
+"""Comparisons on disk: `comparison.json`, beside the stored runs `base` and `head`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kbench.errors import InputError
+from kbench.folders import COMPARISON
+from kbench.model.comparison import FORMAT_VERSION, Comparison
+from kbench.model.rows import Run
+from kbench.store.codec import decode
+from kbench.store.files import write_output
+from kbench.store.folder import check_writable
+from kbench.store.reader import find_folders, find_runs, load_each
+
+
+def check_free(folder: Path) -> None:
+    """Raise now, before any measuring, what saving there would raise later."""
+    if (folder / COMPARISON).is_file():
+        raise InputError(f"{folder} already holds a comparison. Choose another --out.")
+    for path in (folder, folder / "base", folder / "head"):
+        check_writable(path)
+
+
+def save_comparison(comparison: Comparison, folder: Path) -> None:
+    write_output(folder / COMPARISON, json.dumps(comparison.to_json(), indent=2) + "\n")
+
+
+def load_comparison(folder: Path) -> Comparison:
+    path = folder / COMPARISON
+    try:
+        document = json.loads(path.read_bytes())
+        version = document.get("format_version") if isinstance(document, dict) else None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}; this kbench reads version {FORMAT_VERSION}"
+            )
+        for row in document["results"]:
+            for side in filter(None, (row.get("base"), row.get("head"))):
+                side |= {key: row[key] for key in ("op", "case", "implementation")}
+        return decode(Comparison, document)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is not a readable comparison: {error}") from error
+
+
+@dataclass(frozen=True)
+class StoredResults:
+    """What the folders that were given to `kbench report` hold."""
+
+    comparisons: tuple[Comparison, ...] = ()
+    sides: tuple[Run, ...] = ()  # the stored runs inside those comparisons
+    runs: tuple[Run, ...] = ()  # all the others
+
+
+def load_results(paths: Sequence[Path]) -> StoredResults:
+    compared: dict[Path, Path] = {}
+    for path in paths:
+        for folder in [path.parent] if path.name == COMPARISON else find_folders(path, COMPARISON):
+            compared.setdefault(folder.resolve(), folder)
+
+    def is_compared(path: Path) -> bool:
+        return any(path.resolve().is_relative_to(folder) for folder in compared)
+
+    folders = [path.parent if path.name == COMPARISON else path for path in paths]
+    with_runs = [
+        folder for folder in folders if find_runs(folder) or not find_folders(folder, COMPARISON)
+    ]
+    runs = load_each(with_runs) if with_runs else []
+    return StoredResults(
+        comparisons=tuple(map(load_comparison, compared.values())),
+        sides=tuple(run for run in runs if run.path and is_compared(run.path)),
+        runs=tuple(run for run in runs if not (run.path and is_compared(run.path))),
+    )

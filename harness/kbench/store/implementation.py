@@ -1,0 +1,91 @@
+"""The implementation manifest, whose digest follows the code and not the commit."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kbench.installation import cases_folder, is_bundled
+from kbench.model.case import Case, Implementation
+from kbench.model.outcome import SourceFile
+from kbench.store.digests import Object, canonical, digest_of
+from kbench.store.git import WorkTree, is_ignored
+from kbench.store.naming import clip, labels, manifest, token, without_empty
+
+# Any other language is its own interface.
+_INTERFACES = {"torch": "pytorch", "inductor": "pytorch", "triton": "pytorch", "opencl": "pyopencl"}
+
+
+@dataclass(frozen=True)
+class CodeManifest:
+    manifest: Object
+    tree: Object  # every source file's digest, and the tunables
+
+
+def describe_code(
+    case: Case,
+    implementation: Implementation,
+    *,
+    sources: Sequence[SourceFile],
+    tunables: Mapping[str, Any],
+    operation_digest: str,
+    architecture: str,
+    work_tree: WorkTree,
+) -> CodeManifest:
+    """`sources` starts with the function's own file."""
+    entry = implementation.path
+    files = {_portable(source.path, entry, work_tree.root): source.digest for source in sources}
+    tree = Object.of_value({"files": files, "tunables": tunables})
+    path = _portable(entry, entry, work_tree.root)
+    ours = entry.is_relative_to(work_tree.root) and not is_ignored(entry)
+    spec = {
+        "projectRevision": without_empty(
+            repository=work_tree.remote if ours else None, treeDigest=tree.digest
+        ),
+        "operation": {"specDigest": operation_digest},
+        "callable": {
+            "language": token(implementation.language),
+            "path": clip(path, 500),
+            "symbol": clip(implementation.function),
+            "interface": _INTERFACES.get(implementation.language, token(implementation.language)),
+        },
+        "support": {
+            "hardwareArchitectures": [token(architecture)],
+            "dtypes": sorted({tensor.dtype.token for tensor in case.tensors}),
+        },
+        "licensing": {},
+    }
+    if sources:
+        spec["source"] = without_empty(
+            contentDigest=sources[0].digest, fileName=clip(path), sizeBytes=sources[0].size or None
+        )
+    committed = ours and not work_tree.dirty and not any(is_ignored(s.path) for s in sources)
+    notes = {"commit": work_tree.commit if committed else None}
+    notes["tunables"] = canonical(tunables) if tunables else None
+    title = f"{case.op} {implementation.name}"
+    document = manifest("ImplementationRevision", title, spec, labels=labels(notes))
+    return CodeManifest(Object.of_manifest(document), tree)
+
+
+def read_source(path: Path) -> Object | None:
+    """A source file as it is now."""
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    # Under objects/, .json means something that kbench wrote.
+    extension = path.suffix[1:].lower()
+    usable = re.fullmatch(r"[a-z0-9]{1,8}", extension) and extension != "json"
+    return Object(digest_of(data), extension if usable else "txt", data)
+
+
+def _portable(path: Path, entry: Path, root: Path) -> str:
+    """A name that is the same in every checkout, and tells nothing of this machine."""
+    if is_bundled(path):
+        return path.relative_to(cases_folder().parent).as_posix()
+    if path.is_relative_to(root):
+        return path.relative_to(root).as_posix()
+    near = os.path.relpath(path, entry.parent)
+    return near if near.count("../") <= 2 else "/".join(("...", *path.parts[-2:]))

@@ -1,0 +1,179 @@
+"""The operation and workload manifests of a case.
+
+Their digests tie a result to every other result of the same work, for ever. So they depend on
+all that changes the work and on nothing else: not on names of cases, on the order of keys, or on
+the shapes of outputs, which a case may leave to the reference.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kbench.model.case import GENERATOR_VERSION, Case, Input, Tolerance
+from kbench.store.digests import SAFE_INTEGER, Json, Object, canonical, is_json_number
+from kbench.store.naming import distinct_token, manifest, slug, token, without_empty
+
+DEFAULT_COMPARATOR = "oracle_allowance"
+_EXPRESSION_LIMIT = 2000
+
+
+@dataclass(frozen=True)
+class Work:
+    operation: Object
+    workload: Object
+    attachments: tuple[Object, ...]  # what the two point to, for want of a field
+
+
+def describe_work(case: Case) -> Work:
+    attachments: list[Object] = []
+    operation = Object.of_manifest(_operation(case, attachments))
+    spec = {
+        "operationSpecDigest": operation.digest,
+        "axes": _axes(case),
+        "tensors": {distinct_token(i.name): _tensor(i, attachments) for i in _inputs(case)},
+        **without_empty(scalars={**_scalars(case), **_own_tolerances(case)}),
+        "correctness": _correctness(case),
+    }
+    workload = Object.of_manifest(manifest("WorkloadCase", f"{case.op} {case.name}", spec))
+    return Work(operation, workload, tuple(attachments))
+
+
+def comparator(case: Case) -> str:
+    if _shared_tolerance(case):
+        return "elementwise_close"
+    return "bitwise_exact" if case.exact else DEFAULT_COMPARATOR
+
+
+def _inputs(case: Case) -> list[Input]:
+    return sorted(case.inputs, key=lambda tensor: tensor.name)
+
+
+def _input_axes(tensor: Input) -> dict[str, int]:
+    # A shape needs a dimension: the expression says which tensors really have none.
+    sizes = tensor.shape or (1,)
+    return {f"{distinct_token(tensor.name)}_{i}": _size(size) for i, size in enumerate(sizes)}
+
+
+def _size(size: int) -> int:
+    return min(size, SAFE_INTEGER)
+
+
+def _axes(case: Case) -> dict[str, int]:
+    return {axis: size for tensor in _inputs(case) for axis, size in _input_axes(tensor).items()}
+
+
+def _argument(name: str, shape: list[str], dtype: str) -> Json:
+    tensor = {"shape": shape, "dtype": dtype, "layout": "contiguous"}
+    return {"name": distinct_token(name), "tensor": tensor}
+
+
+def _operation(case: Case, attachments: list[Object]) -> Json:
+    tensors = {
+        i.name: _argument(i.name, list(_input_axes(i)), i.dtype.token) for i in _inputs(case)
+    }
+    scalars = [{"name": k, "scalar": {"dtype": v["dtype"]}} for k, v in _scalars(case).items()]
+    flat = {
+        f"{distinct_token(output.name)}_elements": output
+        for output in sorted(case.outputs, key=lambda output: output.name)
+    }
+    outputs = [_argument(output.name, [axis], output.dtype.token) for axis, output in flat.items()]
+    nothing = [{"name": "kbench_none", "scalar": {"dtype": "bool"}}]  # neither list may be empty
+    spec = {
+        "family": slug(case.op),
+        # An output's size is not derived: that takes an expression, and only the reference knows.
+        "axes": {axis: {"role": "variable", "type": "integer"} for axis in (*_axes(case), *flat)},
+        "inputs": [*tensors.values(), *scalars] or nothing,
+        "outputs": [*outputs, *(tensors[name] for name in sorted(case.mutates))] or nothing,
+        "semantics": {
+            "expression": _expression(case, attachments),
+            "mutation": "in_place" if case.mutates else "none",
+            "determinism": "unspecified",
+        },
+    }
+    return manifest("OperationSpec", case.op, spec)
+
+
+def _expression(case: Case, attachments: list[Object]) -> str:
+    """The call, with the attrs that are not plain numbers written out."""
+    results = [*sorted(output.name for output in case.outputs), *sorted(case.mutates)]
+    arguments = [i.name if i.shape else f"{i.name}[]" for i in _inputs(case)]
+    arguments += [
+        name if is_json_number(value) else f"{name}={canonical(value)}"
+        for name, value in sorted(case.attrs.items())
+    ]
+    text = Object.of_text(f"{', '.join(results)} = {case.op}({', '.join(arguments)})")
+    if len(text.data) <= _EXPRESSION_LIMIT:
+        return text.data.decode()
+    attachments.append(text)
+    return text.digest
+
+
+def _scalar(value: float) -> Json:
+    if isinstance(value, bool):
+        return {"dtype": "bool", "value": int(value)}
+    whole = abs(value) <= SAFE_INTEGER and value == int(value)
+    return {"dtype": "int64", "value": int(value)} if whole else {"dtype": "fp64", "value": value}
+
+
+def _scalars(case: Case) -> Json:
+    attrs = sorted(case.attrs.items())
+    return {distinct_token(name): _scalar(value) for name, value in attrs if is_json_number(value)}
+
+
+def _tensor(tensor: Input, attachments: list[Object]) -> Json:
+    fill = tensor.fill
+    plain = {distinct_token(k): v + 0 for k, v in fill.parameters.items() if is_json_number(v)}
+    seed_fits = fill.seed is not None and 0 <= fill.seed <= SAFE_INTEGER
+    rest: dict[str, Any] = without_empty(
+        parameters={k: v for k, v in fill.parameters.items() if not is_json_number(v)},
+        seed=None if seed_fits else fill.seed,
+        values=list(fill.values),
+    )
+    data = without_empty(
+        generator=token(fill.generator),
+        seed=fill.seed if seed_fits else None,
+        parameters={**plain, "generator_version": GENERATOR_VERSION},
+    )
+    if rest:
+        attachments.append(Object.of_value(rest))
+        data["artifact"] = attachments[-1].reference
+    return {"shape": list(_input_axes(tensor).values()), "dtype": tensor.dtype.token, "data": data}
+
+
+def _tolerances(case: Case) -> dict[str, Tolerance | None]:
+    return {
+        **dict.fromkeys(case.mutates, case.tolerance),
+        **{output.name: output.tolerance or case.tolerance for output in case.outputs},
+    }
+
+
+def _shared_tolerance(case: Case) -> Tolerance | None:
+    distinct = set(_tolerances(case).values())
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def _bound(value: float) -> float:
+    return min(float(value), 1.7976931348623157e308)  # JSON has no infinity
+
+
+def _own_tolerances(case: Case) -> Json:
+    """The schema has room for one tolerance. Where outputs differ, theirs are scalars."""
+    if _shared_tolerance(case):
+        return {}
+    return {
+        f"kbench_{kind}_{distinct_token(name)}": {"dtype": "fp64", "value": _bound(value)}
+        for name, tolerance in _tolerances(case).items()
+        if tolerance
+        for kind, value in (("atol", tolerance.atol), ("rtol", tolerance.rtol))
+    }
+
+
+def _correctness(case: Case) -> Json:
+    tolerance = _shared_tolerance(case)
+    return without_empty(
+        comparator=comparator(case),
+        maxAbsoluteError=_bound(tolerance.atol) if tolerance else None,
+        maxRelativeError=_bound(tolerance.rtol) if tolerance else None,
+        requiredMatchedRatio=1,
+        nanPolicy="exact_match",
+        infinityPolicy="exact_match",
+    )

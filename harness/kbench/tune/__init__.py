@@ -1,1 +1,0 @@
-"""Searching a tunableSpace, and confirming the winner."""

@@ -1,0 +1,162 @@
+"""Importing a kernel function from a path."""
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from kbench import heartbeat
+from kbench.engine.diagnosis import diagnose
+from kbench.installation import is_library
+from kbench.model.case import Implementation
+from kbench.model.comparison import Checkout
+from kbench.model.outcome import Failure
+
+_packages: dict[Path, str] = {}
+_folders: list[Path] = []
+
+
+def load_function(implementation: Implementation) -> Callable[..., Any]:
+    """Raises `Failure` where the file does not import or lacks the function."""
+    path = implementation.path
+    heartbeat.beat(f"importing {path.name}")
+    try:
+        module = _import(path)
+    except BaseException as error:
+        raise diagnose(error, building=True) from None
+    function: Callable[..., Any] | None = getattr(module, implementation.function, None)
+    if not callable(function):
+        own = [
+            name
+            for name, value in vars(module).items()
+            if callable(value) and getattr(value, "__module__", None) == module.__name__
+        ]
+        raise Failure(
+            "compile_error",
+            f"{path.name} has no function {implementation.function}; "
+            f"it defines: {', '.join(own) or 'nothing'}",
+        )
+    return function
+
+
+def enter_checkout(checkout: Checkout) -> None:
+    """From now on, import the repository's packages from this copy, editable installs too."""
+    redirect = _Redirect(checkout)
+    sys.path[:] = [str(redirect.moved(Path(entry)) or entry) for entry in sys.path]
+    _add_before_packages(checkout.root / "src")
+    _add_before_packages(checkout.root)
+    sys.meta_path.insert(0, redirect)
+    # Relative paths must reach this copy's files, and extensions of one name must not meet.
+    here = Path.cwd()
+    os.chdir(checkout.root)
+    with contextlib.suppress(OSError, ValueError):  # The folder may be newer than this revision.
+        os.chdir(here.relative_to(checkout.original))
+    os.environ["TORCH_EXTENSIONS_DIR"] = str(checkout.root / ".kbench/torch_extensions")
+
+
+def repository_of(path: Path) -> Path | None:
+    return next((folder for folder in path.parents if (folder / ".git").exists()), None)
+
+
+def _import(path: Path) -> ModuleType:
+    if root := repository_of(path):
+        sys.path.extend(str(entry) for entry in (root, root / "src") if str(entry) not in sys.path)
+    _enter_folder(path.parent)
+    importlib.invalidate_caches()
+    name = f"{_package(path.parent)}.{_identifier(path.stem)}"
+    if name not in sys.modules:
+        loader = SourceFileLoader(name, str(path))
+        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+        assert spec is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        # From the source: cached bytecode misses an edit that keeps the size and the second.
+        exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))
+    return sys.modules[name]
+
+
+def _enter_folder(folder: Path) -> None:
+    """Let the file import its neighbours, even where another folder's share their names."""
+    for other in set(_folders) - {folder}:
+        for name, module in list(sys.modules.items()):
+            top = name.partition(".")[0]
+            ours = (folder / f"{top}.py").exists() or (folder / top / "__init__.py").exists()
+            if ours and str(vars(module).get("__file__")).startswith(str(other / top)):
+                del sys.modules[name]
+    _folders.append(folder)
+    _add_before_packages(folder)
+
+
+def _add_before_packages(folder: Path) -> None:
+    """After the standard library, which a neighbour called profile.py must not replace."""
+    if str(folder) in sys.path:
+        sys.path.remove(str(folder))
+    standard = [i for i, entry in enumerate(sys.path) if entry.endswith("lib-dynload")]
+    sys.path.insert(standard[-1] + 1 if standard else 0, str(folder))
+
+
+def _package(folder: Path) -> str:
+    """The folder's own package, or else a made-up one so that relative imports work."""
+    parts: list[str] = []
+    top = folder
+    while (top / "__init__.py").exists() and top.name.isidentifier():
+        parts.insert(0, top.name)
+        top = top.parent
+    if parts:
+        _add_before_packages(top)
+        name = ".".join(parts)
+        if str(folder) in importlib.import_module(name).__path__:
+            return name
+    parent = _packages.setdefault(folder.parent, f"_kbench_source_{len(_packages)}")
+    name = f"{parent}.{_identifier(folder.name)}"
+    for package, location in ((parent, folder.parent), (name, folder)):
+        if package not in sys.modules:
+            spec = ModuleSpec(package, None, is_package=True)
+            spec.submodule_search_locations = [str(location)]
+            sys.modules[package] = importlib.util.module_from_spec(spec)
+    return name
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W", lambda odd: f"_{ord(odd[0]):x}_", name) or "_"
+
+
+class _Redirect:
+    """Catches the import hooks of editable installs, which `sys.path` does not govern."""
+
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout = checkout
+
+    def moved(self, path: Path) -> Path | None:
+        path, root, original = path.resolve(), self._checkout.root, self._checkout.original
+        if not path.is_relative_to(original) or path.is_relative_to(root) or is_library(path):
+            return None
+        return root / path.relative_to(original)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
+        if spec is None:
+            return None
+        if not spec.has_location:
+            if places := spec.submodule_search_locations:  # a namespace package
+                spec.submodule_search_locations = [str(self.moved(Path(p)) or p) for p in places]
+            return spec
+        moved = self.moved(Path(str(spec.origin)))
+        if moved is None:
+            return spec
+        if not moved.exists():
+            raise ModuleNotFoundError(
+                f"{name} is in your working tree ({spec.origin}) but not in this revision; "
+                "if it is generated or compiled, make it with --build",
+                name=name,
+            )
+        return importlib.util.spec_from_file_location(name, moved)

@@ -1,0 +1,126 @@
+"""Whether eviction evicts. It runs in a worker.
+
+A buffer is read three ways: again at once, after the backend's eviction, and after a sweep of far
+more memory. The second should cost about what the third does. A sweep also pushes out code and
+page tables, so each time is taken less that of a tiny read in the same conditions.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from statistics import fmean
+
+from kbench import heartbeat
+from kbench.installation import self_test_folder
+from kbench.model.case import Implementation
+from kbench.model.environment import Finding
+from kbench.plugins import Device
+from kbench.text import duration
+from kbench.worker.loader import load_function
+from kbench.worker.self_test.readings import LEAST_ROUNDS, read, rounds, typical
+
+_Call = Callable[[], object]
+
+_TINY_BYTES = 256 << 10
+_SIZES = (1 << 20, 4 << 20, 16 << 20)  # not from the declared cache, which may be the fault
+_LEAST_SWEEP_BYTES = 256 << 20
+_READINGS = 5
+_LEAST_GAIN = 0.15  # of the warm time
+_LEAST_SHARE = 0.5
+_ROUNDS_THAT_AGREE = 0.7
+
+
+@dataclass
+class _Reader:
+    what: str
+    call: _Call
+    unpinned: _Call  # the same work, on lines that any sweep displaces
+    warm: list[float] = field(default_factory=list)
+    evicted: list[float] = field(default_factory=list)
+    swept: list[float] = field(default_factory=list)
+
+    def take(self, device: Device, sweep: _Call) -> None:
+        self.warm += read(device, self.call, _READINGS)
+        self.evicted += read(device, self.call, _READINGS, device.evict)
+        self.swept += read(device, self.unpinned, _READINGS, sweep)
+
+    def penalties(self, tiny: "_Reader", part: slice = slice(None)) -> tuple[float, float]:
+        """What the data costs beyond its warm time, after the eviction and after the sweep."""
+        warm = typical(self.warm[part]) - typical(tiny.warm[part])
+        return (
+            typical(self.evicted[part]) - typical(tiny.evicted[part]) - warm,
+            typical(self.swept[part]) - typical(tiny.swept[part]) - warm,
+        )
+
+
+def eviction(device: Device) -> Finding:
+    sweep_bytes = max(8 * device.info.cache_bytes, _LEAST_SWEEP_BYTES)
+    sweep = _reading(device, min(sweep_bytes, device.free_bytes() // 4) & ~0xFFFFF)
+    calls = {nbytes: _reading(device, nbytes) for nbytes in (_TINY_BYTES, *_SIZES)}
+    readers = [_Reader(f"{n >> 20} MiB", call, call) for n, call in calls.items() if call]
+    if sweep is None or len(readers) < len(calls):
+        return Finding("skipped", "the backend's `probes` cannot read enough memory")
+    plain = _judge(device, sweep, *readers)
+    if device.info.is_cpu or "triton" not in device.languages or not find_spec("triton"):
+        return plain
+    pinned = _pinned(device, sweep)
+    return Finding(
+        "failed" if pinned.status == "failed" else plain.status,
+        f"{plain.summary}; {pinned.summary}",
+        {**plain.figures, **{f"pinned_{name}": value for name, value in pinned.figures.items()}},
+    )
+
+
+def _judge(device: Device, sweep: _Call, tiny: _Reader, *readers: _Reader) -> Finding:
+    for number in rounds("timing reads around an eviction"):
+        for reader in (tiny, *readers):
+            reader.take(device, sweep)
+        # The size that gains most from the cache has the clearest answer.
+        found = _finding(max(readers, key=lambda reader: reader.penalties(tiny)[1]), tiny)
+        if found.status == "passed" and number >= LEAST_ROUNDS:
+            break
+    return found
+
+
+def _finding(reader: _Reader, tiny: _Reader) -> Finding:
+    warm = typical(reader.warm)
+    evicted, swept = reader.penalties(tiny)
+    figures = {"warm_ns": warm, "eviction_adds_ns": evicted, "sweep_adds_ns": swept}
+    summary = (
+        f"a warm read of {reader.what} takes {duration(warm)}; eviction adds "
+        f"{duration(max(evicted, 0))}, and a far larger sweep {duration(max(swept, 0))}"
+    )
+    if swept <= _LEAST_GAIN * warm:
+        return Finding("skipped", f"no cache shows: {summary}", figures)
+    if evicted >= _LEAST_SHARE * swept:
+        return Finding("passed", summary, figures)
+    starts = range(0, len(reader.warm), _READINGS)
+    each_round = [reader.penalties(tiny, slice(at, at + _READINGS)) for at in starts]
+    if fmean(some < _LEAST_SHARE * whole for some, whole in each_round) >= _ROUNDS_THAT_AGREE:
+        return Finding("failed", summary, figures)
+    return Finding("skipped", f"the machine is too busy to tell: {summary}", figures)
+
+
+def _pinned(device: Device, sweep: _Call) -> Finding:
+    """Inductor marks many of its loads `evict_last`, which asks the cache to keep them."""
+    kernel = Implementation("pinned", self_test_folder() / "pinned.py", "reader")
+    try:
+        make = load_function(kernel)
+        heartbeat.beat("compiling a Triton kernel")
+        readers = [
+            _Reader(
+                f"{nbytes >> 10:,} KiB marked evict_last",
+                make(nbytes, device.torch_device, "evict_last"),
+                make(nbytes, device.torch_device, ""),
+            )
+            for nbytes in (_TINY_BYTES, min(device.info.cache_bytes // 4, max(_SIZES)))
+        ]
+    except Exception as error:  # Triton needs a C compiler, which a container may lack
+        reason = str(error).strip().partition("\n")[0]
+        return Finding("skipped", f"`evict_last` was not tried, as Triton failed: {reason}")
+    return _judge(device, sweep, *readers)
+
+
+def _reading(device: Device, nbytes: int) -> _Call | None:
+    probes = {probe.kind: probe.call for probe in device.probes(nbytes)}
+    return probes.get("read") or probes.get("update") or probes.get("copy")

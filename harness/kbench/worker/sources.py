@@ -1,0 +1,110 @@
+"""Which of the user's files an implementation really loaded."""
+
+import ast
+import contextlib
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kbench.installation import is_library
+from kbench.model.outcome import SourceFile
+
+_C_LIKE = {".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp", ".inc"}
+_SOURCE = _C_LIKE | {".py", ".ptx", ".cubin", ".hsaco", ".so", ".json", ".toml", ".yaml", ".yml"}
+_INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+
+_listening: list["SourceTracker"] = []
+_trackers: list["SourceTracker"] = []
+
+
+class SourceTracker:
+    def __init__(self, main: Path) -> None:
+        self._main = main
+        self._modules = {main}
+        self._read: set[Path] = set()
+        self._written: set[Path] = set()
+        self._hashed: dict[Path, SourceFile] = {}
+        if not _trackers:
+            sys.addaudithook(_audit)
+        _trackers.append(self)
+
+    @contextlib.contextmanager
+    def watch(self) -> Iterator[None]:
+        """Note what is imported and opened within, and hash it before it can be edited."""
+        before = set(sys.modules)
+        _listening.append(self)
+        try:
+            yield
+        finally:
+            _listening.remove(self)
+            self._modules.update(filter(None, map(_file_of, set(sys.modules) - before)))
+            self._collect()
+
+    def files(self) -> tuple[SourceFile, ...]:
+        kept = (file for file in self._hashed.values() if file.path not in self._written)
+        return tuple(sorted(kept, key=lambda file: (file.path != self._main, file.path)))
+
+    def _collect(self) -> None:
+        pending = [*self._modules, *(path for path in self._read if not is_library(path))]
+        while pending:
+            path = pending.pop()
+            if path in self._hashed or not path.is_file():
+                continue
+            content = path.read_bytes()
+            digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+            self._hashed[path] = SourceFile(path, digest, len(content))
+            if path.suffix in _C_LIKE:  # a compiler opens these, out of our sight
+                names = map(os.fsdecode, _INCLUDE.findall(content))
+                pending += [(path.parent / name).resolve() for name in names]
+            elif path.suffix == ".py":  # a module that is loaded already is not opened again
+                pending += filter(None, map(_file_of, _imports(path, content)))
+                for other in _trackers:
+                    if other is not self and path in other._hashed:
+                        pending += (p for p in other._hashed if p.suffix != ".py")
+
+    def _opened(self, name: str, flags: int) -> None:
+        path = Path(name)
+        if path.suffix in _SOURCE:
+            path = path.resolve()
+            if flags & (os.O_WRONLY | os.O_RDWR):
+                self._written.add(path)
+            elif not any(part.startswith(".") for part in set(path.parts) - set(self._main.parts)):
+                self._read.add(path)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if _listening and event in ("open", "ctypes.dlopen"):
+        name = arguments[0]
+        if isinstance(name, str | os.PathLike):
+            _listening[-1]._opened(os.fspath(name), arguments[2] if event == "open" else 0)
+
+
+def _file_of(module_name: str) -> Path | None:
+    name = getattr(sys.modules.get(module_name), "__dict__", {}).get("__file__")
+    if not isinstance(name, str) or module_name.partition(".")[0] in ("torch", "triton", "sympy"):
+        return None
+    path = Path(name).resolve()
+    return None if is_library(path) else path
+
+
+def _imports(path: Path, content: bytes) -> Iterator[str]:
+    package = next(
+        (
+            fields.get("__package__")
+            for module in list(sys.modules.values())
+            if (fields := getattr(module, "__dict__", {})).get("__file__") == str(path)
+        ),
+        None,
+    )
+    with contextlib.suppress(SyntaxError, ValueError, ImportError):
+        for node in ast.walk(ast.parse(content)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
