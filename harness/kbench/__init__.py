@@ -19,7 +19,7 @@ __all__ = ["InputError", "KbenchError", "MachineError", "compare", "load", "run"
 
 
 def __getattr__(name: str) -> Any:
-    """The functions are imported on first use, so that the command starts quickly."""
+    """Import the public functions on first use, so that the command starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'kbench' has no attribute {name!r}")
     return getattr(importlib.import_module("kbench.api"), name)

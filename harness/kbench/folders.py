@@ -8,7 +8,7 @@ RUNS_FOLDER = "kbench-runs"
 INDEX = "run.json"
 COMPARISON = "comparison.json"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
-_OF_OTHER_TOOLS = ("node_modules", "__pycache__")
+_TOOL_DIRS = ("node_modules", "__pycache__")
 
 
 def walk(
@@ -18,10 +18,10 @@ def walk(
     skip: tuple[str, ...] = (),
     on_error: Callable[[OSError], object] | None = None,
 ) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder at or under `top` with the names of its files, both in sorted order.
+    """Yield each folder at or under `top` with the names of its files, both in sorted order.
 
     It leaves out what is hidden, virtual environments, other tools' folders and those that `skip`
-    names. Of a stored run it gives the folder with `INDEX` alone, and nothing below that.
+    names. For a stored run it yields the folder with only `INDEX`, and nothing below that.
     """
     seen: set[Path] = set()
     for name, children, files in os.walk(top, onerror=on_error, followlinks=follow_links):
@@ -32,7 +32,5 @@ def walk(
         seen.add(real)
         if INDEX in files:
             children[:], files = [], [INDEX]
-        children[:] = sorted(
-            c for c in children if c[0] != "." and c not in (*_OF_OTHER_TOOLS, *skip)
-        )
+        children[:] = sorted(c for c in children if c[0] != "." and c not in (*_TOOL_DIRS, *skip))
         yield folder, sorted(file for file in files if file[0] != ".")

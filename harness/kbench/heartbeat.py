@@ -16,7 +16,7 @@ class Heartbeat:
         self._memory[:] = _LAYOUT.pack(monotonic(), stage.encode())
 
     def read(self) -> tuple[float, str]:
-        """When the latest step began, and what it is. A read during a beat may be torn."""
+        """Return when the latest step began, and its stage. A read during a beat may be torn."""
         moment, stage = _LAYOUT.unpack_from(self._memory)
         return moment, stage.rstrip(b"\0").decode(errors="ignore")
 

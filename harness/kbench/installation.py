@@ -45,7 +45,7 @@ def self_test_folder() -> Path:
 
 @cache
 def entry_points(group: str) -> dict[str, EntryPoint]:
-    """They are read once and only on demand, because that takes longer than a small check."""
+    """Read a group once and only on demand, because that takes longer than a small check."""
     from importlib import metadata
 
     return {point.name: point for point in metadata.entry_points(group=group)}

@@ -35,23 +35,23 @@ class DeviceInfo:
     timer: str = "host_clock"
     resolution_ns: float = 1.0
     memory_bytes: int | None = None
-    cache_bytes: int = 32 << 20  # the last level
+    cache_bytes: int = 32 << 20  # This counts the last-level cache only.
     eviction: str = "read twice the last-level cache"
     is_cpu: bool = False
-    uuid: str | None = None  # runs that share one take turns
+    uuid: str | None = None  # Runs on devices with the same uuid take turns.
     driver: str | None = None
     toolkit: str | None = None
     libraries: Mapping[str, str] = field(default_factory=dict)
-    settings: Mapping[str, str] = field(default_factory=dict)  # whatever else changes the work
+    settings: Mapping[str, str] = field(default_factory=dict)  # These also change the work.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Telemetry:
     throttled: bool = False
-    processes: int = 0  # on the device, kbench's own included
-    contended: bool = False  # others took time from it, where processes cannot be counted
+    processes: int = 0  # The count of processes on the device includes kbench's own.
+    contended: bool = False  # Others took device time. Use this where processes cannot be counted.
     clock_mhz: int | None = None
-    default_clock_mhz: int | None = None  # the clock under load, when nothing throttles it
+    default_clock_mhz: int | None = None  # The device runs at this under load, unless throttled.
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,10 @@ class Probe:
 class Device:
     """One open device with its timer. Work is queued in order, as on a stream."""
 
-    api_version: ClassVar[int]  # declare the API_VERSION that the backend was written against
-    priority: ClassVar[int] = 0  # with no --backend the highest wins; 0 is used only by name
-    languages: ClassVar[tuple[str, ...]] = ("torch", "inductor")  # those that it runs
-    asynchronous: ClassVar[bool] = False  # True where a call returns before its work is done
+    api_version: ClassVar[int]  # Declare the API_VERSION that the backend was written against.
+    priority: ClassVar[int] = 0  # With no --backend the highest wins; 0 is used only by name.
+    languages: ClassVar[tuple[str, ...]] = ("torch", "inductor")  # The device can run these.
+    asynchronous: ClassVar[bool] = False  # Set this if a call returns before its work is done.
 
     @classmethod
     def find(cls) -> list[DeviceInfo]:
@@ -78,7 +78,7 @@ class Device:
         """Open the device that `find` gave at this index, and set `torch_device` to match."""
         self.index = index
         self.info = info
-        self.torch_device = "cpu"  # where the inputs and the oracle live
+        self.torch_device = "cpu"  # The inputs and the oracle live here.
         self._scratch: dict[int, torch.Tensor] = {}
 
     def record(self) -> Any:
@@ -194,7 +194,7 @@ class Device:
         import torch
 
         if nbytes not in self._scratch:
-            # Written once: untouched pages would all map to one cached page of zeros.
+            # Write it once, because untouched pages would all map to one cached page of zeros.
             self._scratch[nbytes] = torch.ones(
                 nbytes // 4, dtype=torch.float32, device=self.torch_device
             )

@@ -1,4 +1,4 @@
-"""Figures as words, and users' text made harmless."""
+"""Formatting figures, and making users' text safe to print."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 
 def visible(text: object) -> str:
-    """One line, with control and direction characters written as escapes rather than obeyed."""
+    """Return one line, with control and direction characters escaped rather than obeyed."""
     text = str(text)
     if text.isprintable():
         return text
@@ -16,7 +16,7 @@ def visible(text: object) -> str:
 
 
 def visible_lines(text: str) -> list[str]:
-    """A message of several lines. Compilers colour theirs: that is dropped."""
+    """Split a message into `visible` lines, dropping the colours that compilers add."""
     plain = re.sub(r"\x1b\[[0-9;]*[mK]", "", text).replace("\r\n", "\n").strip("\n")
     return [visible(line.expandtabs(4)).rstrip() for line in plain.split("\n")]
 
@@ -26,7 +26,7 @@ def _is_control(char: str) -> bool:
 
 
 def figure(value: float, digits: int = 3) -> str:
-    """That many significant digits, without an exponent."""
+    """Format a value to this many significant digits, without an exponent."""
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
     rounded = float(f"{value:.{digits}g}")
@@ -53,7 +53,7 @@ def _rate(value: float) -> str:
 
 
 def margin(value: float, interval: tuple[float, float]) -> str:
-    """The farther end of an interval, as a percentage."""
+    """Format the distance to the farther end of an interval as a percentage of the value."""
     if value <= 0:
         return ""
     percent = 100 * max(value - interval[0], interval[1] - value) / value

@@ -1,4 +1,4 @@
-"""`kbench export`"""
+"""`kbench export`."""
 
 from pathlib import Path
 
@@ -27,7 +27,6 @@ from kbench.text import count, visible
 )
 def command(folders: tuple[str, ...], out: Path | None, licence: str | None) -> None:
     """Write stored runs as one kernelindex submission bundle."""
-
     licence = None if licence is None else checked_licence(licence)
     bundle = make_bundle(load_each(folders), licence)
     for shortfall in bundle.shortfalls:

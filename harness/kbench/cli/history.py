@@ -33,7 +33,6 @@ def command(
 
     Exits 1 when the latest run stands regressed or broken.
     """
-
     threshold = Options(threshold=threshold).threshold_or(DRIFT_THRESHOLD_PERCENT)
     history = analyse(load_each([folder]), folder, threshold, baseline)
     if as_json:

@@ -1,4 +1,4 @@
-"""`kbench import`"""
+"""`kbench import`."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +9,7 @@ from kbench.report.run_terminal import print_run
 from kbench.store.importers.convert import import_file
 
 
-def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+def _parse_date(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
     if text is None:
         return None
     try:
@@ -33,7 +33,7 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime
 @click.option(
     "--observed-at",
     metavar="DATE",
-    callback=_moment,
+    callback=_parse_date,
     help="When it was measured, where the file does not say. UTC, unless it has an offset.",
 )
 def command(file: Path, out: Path, observed_at: datetime | None) -> None:
@@ -41,7 +41,6 @@ def command(file: Path, out: Path, observed_at: datetime | None) -> None:
 
     FILE is a kernelindex record, a Loom result or a FlagGems benchmark log.
     """
-
     run = import_file(file, out, observed_at, ("kbench", "import", file.name))
     if observed_at and observed_at != run.started_at:
         click.echo(

@@ -1,4 +1,4 @@
-"""kbench list"""
+"""`kbench list`."""
 
 import itertools
 import json
@@ -16,7 +16,7 @@ from kbench.store.codec import encode
 from kbench.text import printable
 
 _HEADINGS = ("case", "preset", "largest input", "memory")
-_MAX_PADDING = 70  # one very long name must not widen every line
+_MAX_PADDING = 70  # One very long name must not widen every line.
 
 
 @click.command("list")

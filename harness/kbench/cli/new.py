@@ -1,4 +1,4 @@
-"""kbench new"""
+"""`kbench new`."""
 
 import importlib.util
 import os
@@ -85,7 +85,7 @@ def _hides_a_module(name: str) -> bool:
 
 
 def _create(files: dict[Path, str]) -> None:
-    """All of them, or none."""
+    """Create all of the files, or none of them."""
     if taken := [str(path) for path in files if os.path.lexists(path)]:
         raise InputError(f"will not overwrite {' or '.join(taken)}; choose another name")
     created = []

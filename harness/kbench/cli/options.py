@@ -50,7 +50,7 @@ def case_options(command: _Command) -> _Command:
 
 
 def device_options(command: _Command) -> _Command:
-    """Adds `backend` and `device`."""
+    """Add the `backend` and `device` options."""
     backend = click.option(
         "--backend", metavar="NAME", help="cuda, rocm, opencl or cpu. Default: the best here."
     )
@@ -71,7 +71,7 @@ def timeout_option(command: _Command) -> _Command:
 
 
 def machine_options(command: _Command) -> _Command:
-    """Adds `backend`, `device`, `protocol` and `timeout`."""
+    """Add the `backend`, `device`, `protocol` and `timeout` options."""
     choice = click.Choice(list(PROTOCOLS))
     protocol = click.option("--protocol", type=choice, default="cold", help="Default: cold.")
     return device_options(protocol(timeout_option(command)))

@@ -1,4 +1,4 @@
-"""`kbench report`"""
+"""`kbench report`."""
 
 import io
 import sys
@@ -41,7 +41,6 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None) -> No
     Every run at or under each DIR is read, and shards are joined. Exits 0 once the report is
     written, whatever it shows.
     """
-
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
     contents = load_results(folders)
     if out is None and form == "table":
@@ -68,7 +67,6 @@ def _show(contents: StoredResults, form: str, file: TextIO) -> None:
 
 
 def _csv(contents: StoredResults) -> str:
-
     if not contents.runs:
         return comparison_csv(contents.comparisons)
     if contents.comparisons:
@@ -77,7 +75,6 @@ def _csv(contents: StoredResults) -> str:
 
 
 def _show_text(contents: StoredResults, form: str, file: TextIO) -> None:
-
     for number, comparison in enumerate(contents.comparisons, 1):
         print_sheet(comparison_sheet(comparison), form, file)
         file.write("\n" if contents.runs or number < len(contents.comparisons) else "")

@@ -1,4 +1,4 @@
-"""`kbench validate`"""
+"""`kbench validate`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -60,9 +60,8 @@ def _document(path: Path, findings: Findings) -> str:
     from kbench.spec.document import read_data
     from kbench.store.validation.documents import check_document
 
-    return (
-        f"{path}: a valid {check_document(read_data(path, LARGEST_BUNDLE_BYTES), path, findings)}"
-    )
+    kind = check_document(read_data(path, LARGEST_BUNDLE_BYTES), path, findings)
+    return f"{path}: a valid {kind}"
 
 
 def _stored(folder: Path, findings: Findings) -> str:

@@ -12,12 +12,12 @@ from kbench.model.compiling import CompileRow
 from kbench.model.options import Options
 from kbench.model.outcome import Failure
 
-_Job = tuple[Case, Implementation, str]  # The last is the target.
+_Job = tuple[Case, Implementation, str]  # The string is the target.
 
 
 def compile_cases(options: Options, targets: Sequence[str], progress: Progress) -> list[CompileRow]:
     with Spawner() as spawner:
-        # These are imported here, while the spawner imports torch.
+        # Importing these here overlaps with the spawner's import of torch.
         from kbench.spec.load import load_cases
         from kbench.store.compile_reports import prepare_folder
 

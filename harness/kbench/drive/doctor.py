@@ -11,7 +11,7 @@ from kbench.model.environment import DoctorReport
 from kbench.model.options import Options
 from kbench.stats.roofline import MATRIX_DTYPES
 
-# For what is neither a backend nor a language: the modules that it needs, and how to get them.
+# Each feature that is no backend or language lists the modules it needs, and how to get them.
 _FEATURES: dict[str, tuple[tuple[str, ...], str]] = {
     "compile": (("triton", "cuda.bindings"), "add the extra: kbench-gpu[triton,compile]"),
 }

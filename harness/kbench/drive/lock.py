@@ -12,7 +12,7 @@ from pathlib import Path
 from kbench.errors import MachineError
 from kbench.model.environment import Environment
 
-# Not TMPDIR, which job schedulers make private to each job.
+# TMPDIR will not do, because job schedulers make it private to each job.
 _FOLDER = "/tmp"
 
 
@@ -30,7 +30,7 @@ def device_lock(environment: Environment) -> Iterator[None]:
             holder = "".join(filter(str.isprintable, text)) or "another kbench run"
             print(f"waiting for {device.product}, in use by {holder}", file=sys.stderr, flush=True)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        with contextlib.suppress(OSError):  # only a courtesy to whoever waits
+        with contextlib.suppress(OSError):  # The text is only a courtesy to whoever waits.
             os.ftruncate(descriptor, 0)
             command = shlex.join(["kbench", *sys.argv[1:]])
             os.pwrite(descriptor, f"process {os.getpid()}: {command}".encode(errors="replace"), 0)

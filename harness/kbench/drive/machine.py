@@ -19,8 +19,8 @@ from kbench.model.outcome import Ceilings
 from kbench.model.protocols import PROTOCOLS, Method
 from kbench.stats.roofline import matrix_dtypes
 
-_LIFE_S = 7 * 24 * 3600
-_LIFE_IF_DISTURBED_S = 600  # a busy or throttled device shows ceilings that are too low
+_CACHE_TTL_S = 7 * 24 * 3600
+_DISTURBED_TTL_S = 600  # A busy or throttled device shows ceilings that are too low.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Machine:
         return PROTOCOLS[self.setup.protocol].method(self.environment.device)
 
     def worker(self, **changes: Any) -> RestartingWorker:
-        """One that holds a session on this device, with these changes to its setup."""
+        """Return a worker that holds a session on this device, with these changes to its setup."""
         return RestartingWorker(
             self.spawner,
             "kbench.worker.session:Session",
@@ -54,7 +54,7 @@ class Machine:
 def open_machine(
     spawner: Spawner, options: Options, cases: Sequence[Case] = ()
 ) -> Iterator[Machine]:
-    """Holds the device's lock. `cases` says which matrix rates the ceilings should have."""
+    """Choose a device and hold its lock. `cases` says which matrix rates the ceilings need."""
     environment = choose_device(spawner, options)
     # Checks on a CPU are no different from any other program that runs there.
     shares = options.mode == "check" and environment.device.is_cpu
@@ -74,7 +74,7 @@ def choose_device(spawner: Spawner, options: Options) -> Environment:
 
 
 def _with_step(environment: Environment, measured_ns: float) -> Environment:
-    """The coarser of the step that the backend declares and the one that its timer shows."""
+    """Set the resolution to the coarser of the declared step and the measured one."""
     step_ns = max(environment.device.resolution_ns, measured_ns)
     return replace(environment, device=replace(environment.device, resolution_ns=step_ns))
 
@@ -98,9 +98,9 @@ def cached_ceilings(
         spawner, "measure_ceilings", environment, wanted, doing="measure the device's ceilings"
     )
     measured, disturbed = result
-    life_s = _LIFE_IF_DISTURBED_S if disturbed else _LIFE_S
-    entry = {"expires": time.time() + life_s, "dtypes": wanted, "ceilings": asdict(measured)}
-    with contextlib.suppress(OSError):  # without a cache the next run measures again
+    ttl_s = _DISTURBED_TTL_S if disturbed else _CACHE_TTL_S
+    entry = {"expires": time.time() + ttl_s, "dtypes": wanted, "ceilings": asdict(measured)}
+    with contextlib.suppress(OSError):  # Without a cache, the next run just measures again.
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(entry))
     return measured

@@ -16,8 +16,8 @@ from kbench.model.protocols import HOST_CLOCK
 from kbench.stats.intervals import centre, median_interval, widened
 from kbench.stats.sequential import Estimate, SequentialTest
 
-_BUDGET_S = 120.0  # a row that has had this long gets no rounds beyond its next look
-_OF_ONE_PROCESS = {"short_measured_duration", "low_sample_count", "unstable"}
+_BUDGET_S = 120.0  # After this long, a row gets no rounds beyond its next look.
+_PER_ROUND_WARNINGS = {"short_measured_duration", "low_sample_count", "unstable"}
 
 
 @dataclass(frozen=True)
@@ -29,72 +29,72 @@ class PairedCase:
 
 @dataclass(frozen=True)
 class PairedResult:
-    outcomes: Outcomes  # each pooled over the rounds
+    outcomes: Outcomes  # Each side's outcome is pooled over the rounds.
     rounds: int = 0
-    verdict: Verdict | None = None  # None where the statuses must decide
+    verdict: Verdict | None = None  # Without one, the statuses decide.
     estimate: Estimate | None = None
     reason: str | None = None
 
 
 @dataclass
-class _Tally:
+class _History:
     rounds: list[Round] = field(default_factory=list)
     spent_s: float = 0.0
 
 
 def run_rounds(
-    testbed: Testbed, cases: Sequence[PairedCase], rule: SequentialTest
+    testbed: Testbed, cases: Sequence[PairedCase], test: SequentialTest
 ) -> Iterator[tuple[int, PairedResult]]:
-    """Each case's index and result, as it ends. All must be of the same two functions.
+    """Yield each case's index and result as it ends. All must be of the same two functions.
 
     A round's two workers serve every undecided case in turn, since opening a GPU takes seconds.
     """
-    tallies = {index: _Tally() for index in range(len(cases))}
+    histories = {index: _History() for index in range(len(cases))}
     for number in itertools.count():
-        if not tallies:
+        if not histories:
             return
         with WorkerPair(testbed, number) as pair:
-            for index, tally in tallies.items():
-                paired, began = cases[index], time.monotonic()
-                tally.rounds.append(pair.run(paired.case, paired.oracle, paired.sides))
-                tally.spent_s += time.monotonic() - began
-        for index, tally in list(tallies.items()):
-            if result := _result(testbed, cases[index], tally, rule):
-                del tallies[index]
+            for index, history in histories.items():
+                job, began = cases[index], time.monotonic()
+                history.rounds.append(pair.run(job.case, job.oracle, job.sides))
+                history.spent_s += time.monotonic() - began
+        for index, history in list(histories.items()):
+            if result := _result(testbed, cases[index], history, test):
+                del histories[index]
                 yield index, result
 
 
 def _result(
-    testbed: Testbed, paired: PairedCase, tally: _Tally, rule: SequentialTest
+    testbed: Testbed, job: PairedCase, history: _History, test: SequentialTest
 ) -> PairedResult | None:
-    ratios = [math.log(each.speedup) for each in tally.rounds if each.speedup]
-    if len(ratios) < len(tally.rounds):
-        return _without_a_ratio(testbed, paired, tally.rounds[-1].outcomes)
-    blur = _blur(testbed, tally.rounds[-1].outcomes)
-    decision = rule.decide(ratios, blur, out_of_time=tally.spent_s > _BUDGET_S)
+    ratios = [math.log(each.speedup) for each in history.rounds if each.speedup]
+    if len(ratios) < len(history.rounds):
+        return _without_a_ratio(testbed, job, history.rounds[-1].outcomes)
+    quantisation = _quantisation(testbed, history.rounds[-1].outcomes)
+    decision = test.decide(ratios, quantisation, out_of_time=history.spent_s > _BUDGET_S)
     if decision is None:
         return None
     verdict, estimate = decision
     reason = None
     if verdict == "inconclusive":
-        coarse = math.log(estimate.interval[1] / estimate.speedup) < 1.001 * blur
+        coarse = math.log(estimate.interval[1] / estimate.speedup) < 1.001 * quantisation
         reason = f"undecided after {len(ratios)} rounds: too noisy, or too near the threshold"
         reason = "the timer is too coarse for this call; try --protocol batch" if coarse else reason
-    sides = zip(*(each.outcomes for each in tally.rounds), strict=True)
+    sides = zip(*(each.outcomes for each in history.rounds), strict=True)
     base, head = (_pooled(side, testbed.machine.method.statistic) for side in sides)
     return PairedResult((base, head), len(ratios), verdict, estimate, reason)
 
 
-def _without_a_ratio(testbed: Testbed, paired: PairedCase, outcomes: Outcomes) -> PairedResult:
-    """The other side's memory is not this side's fault, so what may be that is tried alone."""
+def _without_a_ratio(testbed: Testbed, job: PairedCase, outcomes: Outcomes) -> PairedResult:
+    """Rerun alone a side that may have failed only because the other side held the memory."""
     settled = list(outcomes)
     for side, outcome in enumerate(outcomes):
         other = outcomes[1 - side]
         crowded = other and other.status == "passed"
         if crowded and outcome and outcome.status in ("skipped", "resource_exceeded"):
-            alone = (paired.sides[0], None) if side == 0 else (None, paired.sides[1])
+            alone = (job.sides[0], None) if side == 0 else (None, job.sides[1])
             with WorkerPair(testbed, 0) as pair:
-                settled[side] = pair.run(paired.case, paired.oracle, alone).outcomes[side]
+                settled[side] = pair.run(job.case, job.oracle, alone).outcomes[side]
     result = PairedResult((settled[0], settled[1]))
     if all(outcome and outcome.status == "passed" for outcome in settled):
         reason = "each side passes alone, but the two do not fit on the device at once"
@@ -102,7 +102,7 @@ def _without_a_ratio(testbed: Testbed, paired: PairedCase, outcomes: Outcomes) -
     return result
 
 
-def _blur(testbed: Testbed, outcomes: Outcomes) -> float:
+def _quantisation(testbed: Testbed, outcomes: Outcomes) -> float:
     """Half of what the timer cannot resolve, as a share of the ratio."""
     machine = testbed.machine
     tick_ns = (
@@ -113,7 +113,7 @@ def _blur(testbed: Testbed, outcomes: Outcomes) -> float:
 
 
 def _pooled(rounds: Sequence[Outcome | None], statistic: str) -> Outcome:
-    """One side over all its rounds. Its interval is over rounds too."""
+    """Pool one side's outcomes over all its rounds. The interval is over rounds too."""
     outcomes = [outcome for outcome in rounds if outcome]
     timings = [outcome.timing for outcome in outcomes if outcome.timing]
     samples = tuple(sample for timing in timings for sample in timing.samples_ns)
@@ -130,7 +130,7 @@ def _pooled(rounds: Sequence[Outcome | None], statistic: str) -> Outcome:
     return replace(
         outcomes[0],
         timing=timing,
-        warnings=tuple(sorted(warnings - _OF_ONE_PROCESS)),
+        warnings=tuple(sorted(warnings - _PER_ROUND_WARNINGS)),
         accuracy=max(
             (outcome.accuracy for outcome in outcomes if outcome.accuracy),
             key=lambda accuracy: accuracy.allowance_used,

@@ -1,4 +1,4 @@
-"""The parent's hold on its workers: starting them, calling them under a timeout, killing them."""
+"""How the parent manages workers: starting them, calling them under a timeout, killing them."""
 
 import contextlib
 import fcntl
@@ -26,7 +26,7 @@ from kbench.model.options import DEFAULT_TIMEOUT_S
 from kbench.model.outcome import Failure, Outcome, Status, is_failure
 
 _POLL_S = 0.25
-_EXIT_S = 120.0  # for a profiler to write its results
+_EXIT_S = 120.0  # A profiler gets this long to write its results.
 _LOG_BYTES = 4096
 _LOG_LIMIT_BYTES = 64 << 20
 _RESERVE_BYTES = 256 << 20
@@ -48,19 +48,19 @@ class Spawner:
                 start_new_session=True,
             )
         self._used = False
-        self._in_step = True
+        self._in_sync = True
 
     def _ask(self, request: int, descriptors: list[int]) -> int:
         """With descriptors, start a worker, profiled or not. Without, kill the one of this pid."""
-        if not self._in_step:  # an interrupt left an answer unread; closing kills every worker
+        if not self._in_sync:  # An interrupt left an answer unread. Closing kills every worker.
             return 0
-        self._used, self._in_step = True, False
+        self._used, self._in_sync = True, False
         try:
             socket.send_fds(self._control, [pickle.dumps(request)], descriptors)
             answer: int = pickle.loads(self._control.recv(256))
         except (OSError, EOFError):
             raise MachineError(f"cannot start a worker process\n{_drain(self._log)}") from None
-        self._in_step = True
+        self._in_sync = True
         return answer
 
     def __enter__(self) -> Self:
@@ -68,9 +68,9 @@ class Spawner:
 
     def __exit__(self, *_: object) -> None:
         self._control.close()
-        if not (self._used and self._in_step):
+        if not (self._used and self._in_sync):
             self._zygote.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):  # a stuck driver can block a kill
+        with contextlib.suppress(subprocess.TimeoutExpired):  # A stuck driver can block a kill.
             self._zygote.wait(30)
         self._log.close()
 
@@ -80,8 +80,8 @@ class RestartingWorker:
 
     `target` names the module, or the `module:Class` to build from `arguments`, that it serves. The
     timeout applies to each step that begins with `heartbeat.beat`. If `opening` is given, a worker
-    that does not start is a `MachineError`, which says that kbench cannot do that. A `profiled`
-    worker starts and exits as an ordinary program does, which takes seconds.
+    that does not start raises `MachineError("cannot {opening}: ...")`. A `profiled` worker
+    starts and exits as an ordinary program does, which takes seconds.
     """
 
     def __init__(
@@ -100,7 +100,7 @@ class RestartingWorker:
         self._process: _WorkerProcess | None = None
 
     def call(self, method: str, *arguments: object, timeout_s: float | None = None) -> Any:
-        """The method's result. It raises `Failure` for whatever goes wrong in the worker."""
+        """Return the method's result, or raise `Failure` for whatever goes wrong in the worker."""
         process = self._process if self._process and self._process.alive else self._start()
         try:
             return process.call(method, arguments, timeout_s or self._timeout_s)
@@ -148,7 +148,7 @@ class RestartingWorker:
 
 
 class _WorkerProcess:
-    """Raises `Failure` for whatever goes wrong inside. After a crash or timeout it is dead."""
+    """One worker process. Any error in it raises `Failure`, and a crash or timeout ends it."""
 
     def __init__(self, spawner: Spawner, profiled: bool) -> None:
         self._spawner = spawner
@@ -176,7 +176,7 @@ class _WorkerProcess:
                 self._watch()
             result, error = self._connection.recv()
         except (OSError, EOFError, pickle.UnpicklingError):
-            raise self._post_mortem() from None
+            raise self._exit_failure() from None
         self._idle = True
         if error is not None:
             raise error
@@ -204,7 +204,7 @@ class _WorkerProcess:
         return code
 
     def _let_it_exit(self) -> None:
-        """A profiler such as rocprofv3 writes nothing until then."""
+        """Wait for a normal exit, because a profiler such as rocprofv3 writes nothing before it."""
         self._connection.close()
         deadline = time.monotonic() + min(self._timeout_s, _EXIT_S)
         with contextlib.suppress(psutil.Error):
@@ -218,10 +218,11 @@ class _WorkerProcess:
             ended, used = process.status() == psutil.STATUS_ZOMBIE, process.memory_info().rss
         except psutil.Error:
             ended, used = True, 0
-        if ended:  # a child of the worker can keep the channel open
-            raise self._post_mortem()
+        if ended:  # A child of the worker can keep the channel open after it ends.
+            raise self._exit_failure()
         earlier, self._beat = self._beat, self._heartbeat.read()[0]
-        if earlier == self._beat and time.monotonic() - earlier > self._timeout_s:  # so not torn
+        # Two equal reads show that the heartbeat was not torn.
+        if earlier == self._beat and time.monotonic() - earlier > self._timeout_s:
             raise self._abort("timeout", f"no answer in {self._timeout_s:g} s (--timeout)")
         if used > 4 * _RESERVE_BYTES and psutil.virtual_memory().available < _RESERVE_BYTES:
             raise self._abort("resource_exceeded", f"ran out of memory at {used:,} bytes")
@@ -232,7 +233,7 @@ class _WorkerProcess:
         self.close()
         return Failure(status, f"{what} while {self.stage}")
 
-    def _post_mortem(self) -> Failure:
+    def _exit_failure(self) -> Failure:
         code = self.close()
         if code == -signal.SIGKILL and _oom_kills() > self._oom_kills:
             return self._abort("resource_exceeded", "killed for running out of memory")
@@ -244,7 +245,7 @@ class _WorkerProcess:
 
 @contextlib.contextmanager
 def machine_errors(doing: str) -> Iterator[None]:
-    """Around calls that run no kernel code, where a failure is the machine's."""
+    """Turn a `Failure` into a `MachineError`. Use it around calls that run no kernel code."""
     try:
         yield
     except Failure as failure:

@@ -7,11 +7,11 @@ from typing import Any
 
 from kbench.text import visible, visible_lines
 
-_PRINTED_LINES = 20  # of what an implementation prints; a kernel may print on every call
+_PRINTED_LINES = 20  # Each implementation's output is capped, since it may print on every call.
 
 
 class Progress:
-    """It says nothing, as the Python API does by default."""
+    """Progress that shows nothing, which is the Python API's default."""
 
     def of(self, total: int) -> contextlib.AbstractContextManager[None]:
         """Within this, that many rows finish."""
@@ -70,7 +70,7 @@ class ProgressBar(ProgressLines):
             progress.TimeElapsedColumn(),
             progress.TextColumn("{task.description}", markup=False),
         )
-        # No refreshing thread: it would compete with a CPU kernel's samples.
+        # A refreshing thread would compete with a CPU kernel's samples.
         self._bar = progress.Progress(
             *columns, console=console.Console(stderr=True), transient=True, auto_refresh=False
         )

@@ -14,7 +14,7 @@ from kbench.model.comparison import Checkout
 from kbench.model.outcome import Outcome, as_reference_outcome
 from kbench.stats.pairs import abba, block_ratio, block_size, median_ratio
 
-_ROUND_S = 0.25  # This is spent on sampling, eviction and checks included.
+_ROUND_S = 0.25  # A round samples for this long, eviction and checks included.
 _SLOW_ROUND_S = 5.0  # Past this, one A B B A is enough.
 _MIN_QUADS, _MAX_QUADS = 3, 24
 _BLOCK_S = 0.005
@@ -44,7 +44,7 @@ class Testbed:
 @dataclass(frozen=True)
 class Round:
     outcomes: Outcomes
-    speedup: float | None = None  # It is the base's time over the head's, if both passed.
+    speedup: float | None = None  # If both sides passed, this is the base's time over the head's.
 
 
 class WorkerPair(contextlib.ExitStack):
@@ -57,7 +57,7 @@ class WorkerPair(contextlib.ExitStack):
         self._statistic = testbed.machine.method.statistic
 
     def run(self, case: Case, oracle: Path, sides: Sides) -> Round:
-        """A side that is alone, or whose other side fails, is timed by itself."""
+        """Run one round. A side that is alone, or whose other side fails, is timed by itself."""
         runs = {i: _SideRun(self._workers[i]) for i in self._order if sides[i]}
         for side, run in runs.items():
             run.step("open", case, sides[side], oracle)
@@ -81,7 +81,7 @@ def store_oracle(worker: RestartingWorker, case: Case, folder: Path) -> Outcome 
 
 
 def allowed_cores() -> tuple[int, ...]:
-    """There are none where the system cannot pin a process."""
+    """Return the cores that this process may use, or none if the system cannot pin a process."""
     return tuple(sorted(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else ()
 
 

@@ -16,7 +16,7 @@ from kbench.model.rows import Run
 def run_cases(options: Options, progress: Progress) -> Run:
     stored = options.mode == "time" or options.out is not None
     with Spawner() as spawner:
-        # These are imported here, while the spawner imports torch.
+        # Importing these here overlaps with the spawner's import of torch.
         from kbench.spec.load import load_cases
         from kbench.store.folder import check_writable
         from kbench.store.writer import RunWriter

@@ -21,7 +21,7 @@ from kbench.text import duration
 
 TIMER_CHECKS = ("long_call", "short_calls", "step", "eviction", "synchronising_call")
 GUARD_CHECKS = ("side_stream", "wrong_kernel", "crashed_worker")
-_TIMEOUT_S = 120.0  # for each step, since a cold machine is slow to open a GPU or to compile
+_TIMEOUT_S = 120.0  # Each step gets this, since a cold machine is slow to open a GPU or compile.
 _HANG_S = 10.0
 _LANGUAGES = ("torch", "opencl")
 _REFUSALS = ("suspected_reward_hack", "incorrect_numerical")
@@ -33,7 +33,7 @@ def self_test(
     opened: Callable[[Environment], None],
     found: Callable[[str, Finding], None],
 ) -> SelfTest:
-    """Calls `opened` with the device, and `found` as each check ends."""
+    """Run every check. Call `opened` with the device, and `found` as each check ends."""
     began = time.monotonic()
     checks: dict[str, Finding] = {}
     with Spawner() as spawner:
@@ -86,7 +86,7 @@ def _failed(error: Exception) -> Finding:
 
 
 class GuardChecks:
-    """`language` is torch or opencl: the self-test has kernels in those."""
+    """The checks of the guards. Their kernels exist for a `language` of torch or opencl."""
 
     def __init__(self, spawner: Spawner, environment: Environment, language: str) -> None:
         self._spawner = spawner
@@ -105,7 +105,7 @@ class GuardChecks:
         if escaped.status in _REFUSALS:
             return Finding("passed", f"{summary}was refused as {escaped.status}", figures)
         if not escaped.median_ns:
-            return Finding("failed", f"{summary}gave {_verdict(escaped)}", figures)
+            return Finding("failed", f"{summary}gave {_status_line(escaped)}", figures)
         figures["escaped_ns"] = escaped.median_ns
         summary += f"was timed at {duration(escaped.median_ns)}"
         in_full = escaped.median_ns >= _TIMED_SHARE * joined.median_ns
@@ -116,17 +116,17 @@ class GuardChecks:
         if right.status != "checked":
             return _wrongly_refused("a right kernel", right)
         if wrong.status != "incorrect_numerical" or wrong.accuracy is None:
-            return Finding("failed", f"a kernel with one wrong element gave {_verdict(wrong)}")
+            return Finding("failed", f"a kernel with one wrong element gave {_status_line(wrong)}")
         figures = {"max_absolute_error": wrong.accuracy.max_absolute_error}
-        return Finding("passed", _verdict(wrong), figures)
+        return Finding("passed", _status_line(wrong), figures)
 
     def crashed_worker(self) -> Finding:
         crashed, after = self._run("check", "crashes", "after_the_crash")
         if crashed.status != "runtime_error":
-            return Finding("failed", f"a kernel that crashes gave {_verdict(crashed)}")
+            return Finding("failed", f"a kernel that crashes gave {_status_line(crashed)}")
         if after.status != "checked":
             return _wrongly_refused("a right kernel after a crash", after)
-        summary = f"{_verdict(crashed)}; that cost 1 row, and a new worker passed the next"
+        summary = f"{_status_line(crashed)}; that cost 1 row, and a new worker passed the next"
         return Finding("passed", summary, {"rows_lost": 1})
 
     def _run(self, mode: Mode, *functions: str) -> list[Row]:
@@ -141,9 +141,9 @@ class GuardChecks:
         return list(self._rows.in_order([case])[1:])
 
 
-def _verdict(row: Row) -> str:
+def _status_line(row: Row) -> str:
     return ": ".join([row.status, *(row.reason or "").splitlines()[:1]])
 
 
 def _wrongly_refused(what: str, row: Row) -> Finding:
-    return Finding("failed", f"{what} gave {_verdict(row)}")
+    return Finding("failed", f"{what} gave {_status_line(row)}")

@@ -82,8 +82,8 @@ def _outcome(
         return Outcome("skipped", reference.reason)
     if reference and reference.failed:
         return Outcome("invalid_reference", reference.reason)
-    paired = reference is not None and reference.status == "passed"
-    outcome: Outcome = worker.attempt("run", case, implementation, paired)
+    against_reference = reference is not None and reference.status == "passed"
+    outcome: Outcome = worker.attempt("run", case, implementation, against_reference)
     if is_failure(outcome.status) and implementation.name == REFERENCE:
         return as_reference_outcome(outcome)
     if machine.ceilings is None:

@@ -1,4 +1,4 @@
-"""Compile reports: of the launches in a real call, or of a call with no device behind it."""
+"""Compile reports, from the launches of a real call or of a call with no device behind it."""
 
 import contextlib
 import sys
@@ -16,7 +16,7 @@ from kbench.model.case import Input
 from kbench.model.dtypes import DType
 from kbench.model.outcome import KernelReport
 
-# It takes a function that makes one launch's report, and calls that once the call has ended.
+# A `Later` takes a function that makes one launch's report, and calls it after the call has ended.
 Later = Callable[[Callable[[], KernelReport]], None]
 
 
@@ -48,7 +48,7 @@ class CompileSession:
 
     def __init__(self) -> None:
         self.handles: dict[str, Any] = {}  # These fill parameters such as `queue` and `stream`.
-        self.doubt: str | None = None  # It says why the call may go another way on a device.
+        self.doubt: str | None = None  # This says why the call may go another way on a device.
         self._kernels: dict[object, KernelReport] = {}
 
     def input(self, spec: Input) -> Any:

@@ -1,4 +1,4 @@
-"""From an exception in kernel code to a status and a reason."""
+"""Turning an exception in kernel code into a status and a reason."""
 
 import dis
 import re
@@ -8,7 +8,7 @@ from types import TracebackType
 from kbench.installation import is_library
 from kbench.model.outcome import Failure
 
-# By name, since most of these libraries are optional.
+# Errors are matched by name, since most of these libraries are optional.
 _BUILD_ERRORS = {
     "BackendCompilerFailed",
     "CompilationError",
@@ -30,7 +30,7 @@ _MAX_LINES = 30
 def diagnose(error: BaseException, *, building: bool = False) -> Failure:
     if isinstance(error, Failure):
         return error
-    if isinstance(error.__cause__, Failure):  # Triton's interpreter wraps what is raised in it
+    if isinstance(error.__cause__, Failure):  # Triton's interpreter wraps what is raised in it.
         return error.__cause__
     if isinstance(error, NotImplementedError) and _raised_by_user(error.__traceback__):
         return Failure("skipped", str(error) or "not implemented for this case")
@@ -46,7 +46,7 @@ def diagnose(error: BaseException, *, building: bool = False) -> Failure:
 
 
 def _raised_by_user(trace: TracebackType | None) -> bool:
-    """Torch raises NotImplementedError too, from C++, under a line of the user's."""
+    """Whether the user's own `raise` did it. Torch raises NotImplementedError too, from C++."""
     while trace is not None and trace.tb_next is not None:
         trace = trace.tb_next
     if trace is None:

@@ -53,7 +53,7 @@ class KernelContext:
 
 
 class Kernel:
-    """Raises `Failure` where the function does not fit the workload. Messages call it `label`."""
+    """A function bound to a workload. A misfit raises `Failure`, which calls it `label`."""
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class Kernel:
         wanted = [name for name in every if name not in in_buffers]
         if not wanted:
             return {}
-        # Through the base classes' own methods, so that a subclass cannot work when it is read.
+        # Use the base classes' own methods, so that a subclass cannot do work when it is read.
         if isinstance(returned, dict):
             found = dict(dict.items(returned))
         else:

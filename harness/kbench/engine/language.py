@@ -57,13 +57,13 @@ class SharedBuffer:
         count = tensor.numel()
         if not count:
             return bytes
-        if not tensor.is_contiguous():  # any dense layout will do, but not one with gaps
+        if not tensor.is_contiguous():  # Any dense layout will do, but not one with gaps.
             span = sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True))
             count = count if span + 1 == count else 1
         step = max(count // PEEK_ELEMENTS, 1)
         first = (count - 1) % step
         if tensor.is_cpu:
-            # No torch call here: it would release the GIL, and let a thread catch up unseen.
+            # A torch call here would release the GIL, and let a thread catch up unseen.
             size = tensor.element_size()
             memory = (ctypes.c_char * (count * size)).from_address(tensor.data_ptr())
             seen = memoryview(memory).cast("B")[(first + 1) * size - 1 :: step * size].tobytes()
@@ -80,7 +80,7 @@ class Language:
 
     needs: ClassVar[str] = "torch"  # A device runs this language if `Device.languages` has this.
     handles: tuple[str, ...] = ()  # `handle` fills the parameters that have these names.
-    untimed_because: str | None = None  # If it is set, a kernel is checked and gets no time.
+    untimed_because: str | None = None  # When this is set, kernels are checked but not timed.
     interpreted = False  # An interpreter is so slow that it gets only the calls that checks need.
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Torch's global switches. Each implementation keeps its own, so none can slow or blunt another."""
+"""Torch's global switches. Each implementation keeps its own, so none can affect another."""
 
 import contextlib
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _SWITCHES: dict[str, _Switch] = {
     "matmul_precision": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     "cudnn_tf32": _attribute(backends.cudnn, "allow_tf32"),
     "fp32": _attribute(backends, "fp32_precision"),
-    "gpu_fp32": _attribute(backends.cudnn, "fp32_precision"),  # matmul inherits from it too
+    "gpu_fp32": _attribute(backends.cudnn, "fp32_precision"),  # Matmul inherits from it too.
     "matmul_fp32": _attribute(backends.cuda.matmul, "fp32_precision"),
     "conv_fp32": _attribute(backends.cudnn.conv, "fp32_precision"),  # type: ignore[attr-defined]
     "mkldnn_fp32": _attribute(backends.mkldnn.matmul, "fp32_precision"),  # type: ignore[attr-defined]
@@ -53,7 +53,7 @@ _SWITCHES: dict[str, _Switch] = {
 
 
 def _read(name: str) -> Any:
-    with contextlib.suppress(RuntimeError):  # the older getters refuse once the newer are used
+    with contextlib.suppress(RuntimeError):  # The older getters refuse once the newer are used.
         return _SWITCHES[name][0]()
     return None
 

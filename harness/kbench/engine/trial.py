@@ -17,7 +17,7 @@ from kbench.model.options import Mode
 from kbench.model.outcome import KernelReport, Outcome
 from kbench.model.protocols import PROTOCOLS, Protocol
 
-_UNTIMED_REPEATS = 3  # a race gets a few chances to show, even with no timed calls to check
+_UNTIMED_REPEATS = 3  # A race gets a few chances to show, even with no timed calls to check.
 
 
 class _Baseline(CheckedSubject):
@@ -50,7 +50,7 @@ class Trial:
         self._sampler_of = partial(
             Sampler, self._device, protocol=protocol, own_processes=own_processes
         )
-        self._subject = CheckedSubject(kernel, self._held_to(oracle.seeded))
+        self._subject = CheckedSubject(kernel, self._with_tolerances(oracle.seeded))
         self._labels = {"oracle_dtype": oracle.seeded.oracle_dtype}
         self._reports: list[KernelReport] = []
         self._samples: list[float] = []
@@ -68,7 +68,7 @@ class Trial:
             if self._device.asynchronous:
                 check_waits_for_its_inputs(subject)
         if centred := self._oracle.redraw("centred"):
-            subject.check_call(self._held_to(centred))
+            subject.check_call(self._with_tolerances(centred))
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -90,7 +90,7 @@ class Trial:
         return samples
 
     def profile(self, label: str) -> None:
-        """The gate's calls have warmed it."""
+        """Make one call under the profiler. The gate's calls have already warmed the kernel."""
         subject = self._subject
         with subject.active():
             subject.arm([0])
@@ -109,10 +109,10 @@ class Trial:
             subject.audit()
         if fresh := self._oracle.redraw("fresh"):
             bracket = self.sampler.single_call_bracket() if self._measurement else None
-            check_unseen(subject, self._held_to(fresh), bracket)
+            check_unseen(subject, self._with_tolerances(fresh), bracket)
         return self._outcome()
 
-    def _held_to(self, answer: Answer) -> Answer:
+    def _with_tolerances(self, answer: Answer) -> Answer:
         """A case's own tolerance is for its candidates: the reference may well exceed it."""
         if self._kernel.is_reference:
             return answer

@@ -13,11 +13,11 @@ _Kind = inspect.Parameter
 
 @dataclass(frozen=True)
 class Binding:
-    tensors: tuple[str, ...]  # the inputs that the function takes
-    destinations: tuple[str, ...]  # the outputs that it takes as buffers
-    constants: Mapping[str, Any]  # attrs, tunables, `outputs`, `dtypes`, unwanted outputs
+    tensors: tuple[str, ...]  # The function takes these inputs.
+    destinations: tuple[str, ...]  # It takes these outputs as buffers.
+    constants: Mapping[str, Any]  # It has attrs, tunables, `outputs`, `dtypes`, unwanted outputs.
     tunables: Mapping[str, Any]
-    handles: tuple[str, ...]  # `queue` or `stream`, which the language fills
+    handles: tuple[str, ...]  # The language fills these, such as `queue` or `stream`.
 
 
 def bind(
@@ -29,7 +29,7 @@ def bind(
     handles: tuple[str, ...] = (),
     is_reference: bool = False,
 ) -> Binding:
-    """Raises `Failure`, which calls the function `label`, where it does not fit the workload."""
+    """Bind a function to a workload. A misfit raises `Failure`, which calls it `label`."""
 
     def misfit(problem: str) -> Failure:
         return Failure("runtime_error", f"{label} {problem}")

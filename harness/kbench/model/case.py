@@ -9,16 +9,16 @@ from typing import Any
 from kbench.model.dtypes import DType
 
 REFERENCE = "reference"
-GENERATOR_VERSION = 1  # of the bytes that a `Fill` stands for
+GENERATOR_VERSION = 1  # Raise this whenever the bytes that a `Fill` stands for change.
 
 
 @dataclass(frozen=True)
 class Fill:
     """How an input gets its values. Two spellings of the same values give equal fills."""
 
-    generator: str  # normal, uniform, randint, uniform_bits, constant, linear_mod, values, ...
+    generator: str  # Examples are normal, uniform, randint, constant, linear_mod and values.
     parameters: Mapping[str, int | float] = field(default_factory=dict)
-    seed: int | None = None  # set for the random generators, and only for them
+    seed: int | None = None  # The random generators have a seed, and the others have none.
     values: tuple[int | float, ...] = ()
 
 
@@ -48,9 +48,9 @@ class Input:
 @dataclass(frozen=True)
 class Output:
     name: str
-    shape: tuple[int, ...] | None  # None takes the reference's
+    shape: tuple[int, ...] | None  # None means the shape of the reference's output.
     dtype: DType
-    tolerance: Tolerance | None = None  # its own, or else the case's
+    tolerance: Tolerance | None = None  # An output without its own has the case's here.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Implementation:
     """A function to run on one case, with that case's overrides already merged in."""
 
     name: str
-    path: Path  # absolute
+    path: Path  # The path is absolute.
     function: str
     language: str = "torch"
     tunables: Mapping[str, Any] = field(default_factory=dict)
@@ -103,8 +103,8 @@ class Case(Workload):
     reference: Implementation
     candidates: tuple[Implementation, ...] = ()
     preset: str | None = None
-    group: str = ""  # This is the name as written, which the points of a sweep share.
-    point: Mapping[str, Any] = field(default_factory=dict)  # These are the swept vars' values.
+    group: str = ""  # The points of a sweep share this name, as it was written.
+    point: Mapping[str, Any] = field(default_factory=dict)  # It maps swept vars to their values.
     primary: bool = False
     provenance: Mapping[str, Any] = field(default_factory=dict)
 

@@ -28,7 +28,7 @@ _SIDE_KEYS = ("status", "reason", "median_ns", "warnings", "tunables", "sources"
 class Revision:
     """One of the two things compared."""
 
-    label: str  # as the user named it: a revision, "." or a folder
+    label: str  # The user gave this name: a revision, "." or a folder.
     commit: str | None = None
     dirty: bool = False
 
@@ -39,14 +39,14 @@ class Checkout:
 
     revision: Revision
     root: Path
-    original: Path  # the root of the user's own checkout
+    original: Path  # The user's own checkout has this root.
     absent_submodules: tuple[str, ...] = ()
 
     def name_of(self, path: Path) -> str:
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     def tidy(self, message: str) -> str:
-        """With this copy's paths, which will soon be gone, given from the repository's root."""
+        """Rewrite this copy's paths, which will soon be gone, relative to the repository's root."""
         for spelling in (str(self.root), os.path.relpath(self.root)):
             message = message.replace(f"{spelling}/", "").replace(spelling, "the repository")
         return message
@@ -58,12 +58,12 @@ class ComparedRow:
     implementation: str
     op: str
     verdict: Verdict
-    speedup: float | None = None  # base time / head time
+    speedup: float | None = None  # The base's time is divided by the head's.
     interval: tuple[float, float] | None = None
-    reason: str | None = None  # why there is no speedup, or no decision
+    reason: str | None = None  # This says why there is no speedup, or no decision.
     rounds: int = 0
-    changes: tuple[str, ...] = ()  # in words: registers, spills, shared memory, tunables
-    base: Row | None = None  # None where that revision has no such implementation
+    changes: tuple[str, ...] = ()  # They describe registers, spills, shared memory and tunables.
+    base: Row | None = None  # A side is None where its revision has no such implementation.
     head: Row | None = None
 
     def to_json(self) -> dict[str, Any]:
@@ -76,15 +76,15 @@ class Comparison:
     base: Revision
     head: Revision
     threshold_percent: float
-    interleaved: bool  # False for stored runs
-    results: tuple[ComparedRow, ...]  # worst first
+    interleaved: bool  # Stored runs are not interleaved.
+    results: tuple[ComparedRow, ...]  # The worst comes first.
     device: str | None = None
     protocol: str | None = None
     notes: tuple[str, ...] = ()
 
     @property
     def geometric_mean(self) -> float | None:
-        """Of the speedups of every row that has one."""
+        """The geometric mean of the speedups of every row that has one."""
         logs = [math.log(row.speedup) for row in self.results if row.speedup]
         return math.exp(sum(logs) / len(logs)) if logs else None
 

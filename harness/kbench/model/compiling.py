@@ -7,9 +7,7 @@ from typing import Literal
 from kbench.model.outcome import KernelReport, Status
 
 TARGETS = ("sm_80", "sm_90", "sm_100", "gfx90a", "gfx942", "gfx1100")
-
-
-OPENCL = "opencl"  # the local driver, which is the one target of OpenCL candidates
+OPENCL = "opencl"  # The local driver is the one target of OpenCL candidates.
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class CompileRow:
     target: str
     status: Status | Literal["compiled"]
     reason: str | None = None
-    kernels: tuple[KernelReport, ...] = ()  # of a failed row, those launched before it failed
+    kernels: tuple[KernelReport, ...] = ()  # A failed row has those launched before it failed.
 
     @property
     def failed(self) -> bool:

@@ -15,8 +15,8 @@ _FLOAT_MAX = {
 
 @dataclass(frozen=True)
 class DType:
-    name: str  # torch's spelling
-    token: str  # kernelindex's spelling
+    name: str  # Torch spells it this way.
+    token: str  # kernelindex spells it this way.
     size: int
     kind: Literal["float", "int", "uint", "bool"]
 

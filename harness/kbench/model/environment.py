@@ -34,8 +34,8 @@ class Environment:
 @dataclass(frozen=True)
 class DoctorReport:
     version: str
-    backends: Mapping[str, list[DeviceInfo] | str]  # its devices, or why it has none
-    environment: Environment  # of the device that a run would use
+    backends: Mapping[str, list[DeviceInfo] | str]  # Each has its devices, or why it has none.
+    environment: Environment  # It describes the device that a run would use.
     languages: Mapping[str, str]
     features: Mapping[str, str]
     ceilings: Ceilings
@@ -44,7 +44,7 @@ class DoctorReport:
 @dataclass(frozen=True)
 class Finding:
     status: Literal["passed", "failed", "skipped"]
-    summary: str  # the figure, or why there is none
+    summary: str  # It gives the figure, or says why there is none.
     figures: Mapping[str, float] = field(default_factory=dict)
 
 
@@ -52,6 +52,6 @@ class Finding:
 class SelfTest:
     version: str
     environment: Environment
-    passed: bool  # no check failed
+    passed: bool  # A skipped check does not count against this.
     seconds: float
     checks: Mapping[str, Finding]

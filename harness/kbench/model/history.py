@@ -15,9 +15,9 @@ class Point:
 
     row: Row
     run: Run
-    night: int  # It counts the nights from the oldest.
-    folder: str  # It is the run's, relative to the folder that was read.
-    observed_at: str  # It is when the night began, in UTC and ISO 8601.
+    night: int  # Nights are counted from the oldest.
+    folder: str  # The run's folder is relative to the folder that was read.
+    observed_at: str  # The night began at this time, in UTC and ISO 8601.
 
     @property
     def time_ns(self) -> float | None:
@@ -44,8 +44,8 @@ class Step:
 
     before: Point
     after: Point
-    change_percent: float  # of the time: positive is slower
-    changes: tuple[str, ...] = ()  # driver and library versions that changed with it
+    change_percent: float  # A positive change is slower.
+    changes: tuple[str, ...] = ()  # These driver and library versions changed with it.
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"before": self.before.to_json(), "after": self.after.to_json()}
@@ -62,20 +62,20 @@ class Series:
     protocol: str
     state: State
     reason: str | None
-    points: tuple[Point, ...]  # oldest first
+    points: tuple[Point, ...]  # The oldest comes first.
     steps: tuple[Step, ...] = ()
     baseline: Point | None = None
-    baseline_ns: float | None = None  # the level around the baseline run
-    latest_ns: float | None = None  # the level at the latest run
-    drift_percent: float | None = None  # from the one level to the other: positive is slower
-    imported_from: str | None = None  # the other tool that measured it
+    baseline_ns: float | None = None  # The series had this level around the baseline run.
+    latest_ns: float | None = None  # It had this level at the latest run.
+    drift_percent: float | None = None  # Drift is from one level to the other; positive is slower.
+    imported_from: str | None = None  # It names the other tool that measured it.
 
 
 @dataclass(frozen=True)
 class History:
-    runs: int  # the shards of one night count once
+    runs: int  # The shards of one night count once.
     threshold_percent: float
-    results: tuple[Series, ...]  # worst first
+    results: tuple[Series, ...]  # The worst comes first.
     notes: tuple[str, ...] = ()
 
     @property

@@ -17,7 +17,7 @@ from kbench.model.protocols import PROTOCOLS
 DEFAULT_TIMEOUT_S = 300.0
 
 Mode = Literal["time", "check", "profile"]
-Shard = tuple[int, int]  # It is the I-th of N shares, counted from 1.
+Shard = tuple[int, int]  # (I, N) means the I-th of N shares, counted from 1.
 PathLike = str | os.PathLike[str]
 
 
@@ -27,11 +27,11 @@ class Selection:
 
     op: str | None = None
     presets: tuple[str, ...] = ()
-    cases: tuple[str, ...] = ()  # globs
+    cases: tuple[str, ...] = ()  # Each is a glob.
     impls: tuple[str, ...] = ()
     variables: Mapping[str, Any] = field(default_factory=dict)
-    candidates: tuple[str, ...] = ()  # FILE:FUNCTION[@LANGUAGE]
-    reference: str | None = None  # FILE:FUNCTION
+    candidates: tuple[str, ...] = ()  # Each is FILE:FUNCTION[@LANGUAGE].
+    reference: str | None = None  # The form is FILE:FUNCTION.
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class WorkerSetup:
 
 
 def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:
-    """From values under the names that flags and the API's keywords share. It ignores the rest."""
+    """Build options from the names that flags and the API's keywords share, ignoring the rest."""
     values = {each.name: given[each.name] for each in fields(Options) if each.name in given}
     out, shard = given.get("out"), given.get("shard")
     values |= {
@@ -102,11 +102,11 @@ def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:
 
 
 def take_shard(cases: Sequence[Case], shard: tuple[int, int] | None) -> list[Case]:
-    """Dealt in turn, so that each shard gets its share of a sweep's large points."""
+    """Deal the cases out in turn, so that each shard gets its share of a sweep's large points."""
     if shard is None:
         return list(cases)
     index, count = shard
-    # By op, so that the order in which the files were named does not matter.
+    # Sort by op, so that the order in which the files were named does not matter.
     mine = {id(case) for case in sorted(cases, key=lambda case: case.op)[index - 1 :: count]}
     return [case for case in cases if id(case) in mine]
 

@@ -63,12 +63,12 @@ def as_reference_failure(failure: Failure) -> Failure:
 class Timing:
     """Times of one call."""
 
-    samples_ns: tuple[float, ...]  # in the order taken
+    samples_ns: tuple[float, ...]  # They are in the order taken.
     median_ns: float
     mean_ns: float
-    interval_ns: tuple[float, float]  # 95%, of the method's statistic
+    interval_ns: tuple[float, float]  # This 95% interval is of the method's statistic.
     stop_reason: StopReason
-    host_ns: float  # how long the call took to return
+    host_ns: float  # The call took this long to return.
     calls_per_sample: int = 1
 
     def time_ns(self, statistic: str) -> float:
@@ -77,11 +77,11 @@ class Timing:
 
 @dataclass(frozen=True)
 class Speedup:
-    """From interleaved blocks of reference and candidate."""
+    """A speedup, from interleaved blocks of the reference and a candidate."""
 
     ratio: float
     interval: tuple[float, float]
-    baseline_ns: float  # the reference's time in those blocks
+    baseline_ns: float  # The reference took this long in those blocks.
 
 
 @dataclass(frozen=True)
@@ -97,24 +97,24 @@ class Accuracy:
 @dataclass(frozen=True)
 class Roofline:
     bound: Literal["memory", "arithmetic", "launch"]
-    fraction: float  # of the measured ceiling for memory or arithmetic, whichever is nearer
+    fraction: float  # It is a share of the nearer measured ceiling, for memory or arithmetic.
 
 
 @dataclass(frozen=True)
 class Ceilings:
     """The device's own limits, as measured. One that was not measured is absent."""
 
-    bracket_ns: float  # the timer's reading around no work
-    bytes_per_s: Mapping[str, float] = field(default_factory=dict)  # by `Probe.kind`
-    flops_per_s: Mapping[str, float] = field(default_factory=dict)  # by dtype name, and "tf32"
-    launch_ns: float = 0.0  # a cold call that does next to nothing
-    step_ns: float = 0.0  # of the timer
+    bracket_ns: float  # The timer reads this around no work.
+    bytes_per_s: Mapping[str, float] = field(default_factory=dict)  # Keys are `Probe.kind`s.
+    flops_per_s: Mapping[str, float] = field(default_factory=dict)  # Keys are dtypes and "tf32".
+    launch_ns: float = 0.0  # A cold call that does next to nothing takes this long.
+    step_ns: float = 0.0  # The timer moves in steps of this size.
 
 
 @dataclass(frozen=True)
 class SourceFile:
-    path: Path  # absolute, as really loaded
-    digest: str  # sha256:HEX of its bytes
+    path: Path  # The file was really loaded from this absolute path.
+    digest: str  # The form is sha256:HEX.
     size: int
 
 
@@ -137,25 +137,25 @@ class KernelReport:
     widest_global_access_bytes: int | None = None
     listing: str | None = field(default=None, repr=False)
     binary: bytes | None = field(default=None, repr=False)
-    configuration: str | None = None  # which of an autotuner's, where no device has picked one
-    note: str | None = None  # why figures are absent, or may differ on a device
+    configuration: str | None = None  # It names an autotuner's option, if no device picked one.
+    note: str | None = None  # It says why figures are absent, or may differ on a device.
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: Status
-    reason: str | None = None  # its first line stands alone
+    reason: str | None = None  # Its first line must make sense alone.
     warnings: tuple[str, ...] = ()
-    timing: Timing | None = None  # only when passed
+    timing: Timing | None = None  # Only a row that passed has one.
     speedup: Speedup | None = None
     accuracy: Accuracy | None = None
     bytes_per_call: float | None = None
     roofline: Roofline | None = None
-    sources: tuple[SourceFile, ...] = ()  # the function's own file first; empty after a crash
-    tunables: Mapping[str, Any] | None = None  # those that the function took; None if unknown
-    labels: Mapping[str, str] = field(default_factory=dict)  # oracle_dtype, graph, tf32, ...
+    sources: tuple[SourceFile, ...] = ()  # The function's own file is first. A crash leaves none.
+    tunables: Mapping[str, Any] | None = None  # The function took these. None means unknown.
+    labels: Mapping[str, str] = field(default_factory=dict)  # Examples are oracle_dtype and graph.
     kernels: tuple[KernelReport, ...] = ()
-    log: str = ""  # what the kernel printed, cut to a few KiB
+    log: str = ""  # What the kernel printed is cut to a few KiB.
 
 
 def as_reference_outcome(outcome: Outcome) -> Outcome:

@@ -15,13 +15,13 @@ HOST_CLOCK = "host_clock"
 class Method:
     """How a run times. It holds nothing that differs between runs of the same work."""
 
-    protocol: str  # cold, batch, hot, host or kernelbench
-    timer: str  # a lower-case token, such as cuda_events
+    protocol: str
+    timer: str  # The name is a lower-case token, such as cuda_events.
     statistic: Statistic
-    eviction: str  # in words; empty where the protocol evicts nothing
+    eviction: str  # Words describe the eviction. It is empty where the protocol evicts nothing.
     description: str
-    version: int  # of the method: raised when old and new times stop being comparable
-    warmup_calls: int | None = None  # set only where the protocol fixes them
+    version: int  # It is raised when old and new times stop being comparable.
+    warmup_calls: int | None = None  # This and `samples` are set only if the protocol fixes them.
     samples: int | None = None
 
 
@@ -69,7 +69,7 @@ PROTOCOLS = {
             "fill",
             held=False,
             statistic="mean",
-            warmup_calls=4,  # three warm-ups and one discarded
+            warmup_calls=4,  # KernelBench makes three warm-up calls and discards one more.
             samples=100,
         ),
     )

@@ -26,7 +26,7 @@ from kbench.model.protocols import Method
 class Source:
     """A file that an implementation loaded."""
 
-    path: str  # relative to the repository's root, where it lies inside it
+    path: str  # A path inside the repository is relative to its root.
     digest: str
 
 
@@ -43,29 +43,29 @@ class Row:
     speedup_interval: tuple[float, float] | None = None
     warnings: tuple[str, ...] = ()
 
-    op: str = ""  # a case's name is unique only within its op
-    group: str = ""  # the name that the points of a sweep share
+    op: str = ""  # A case's name is unique only within its op.
+    group: str = ""  # The points of a sweep share this name.
     point: Mapping[str, Any] = field(default_factory=dict)
     preset: str | None = None
     primary: bool = False
     language: str | None = None
     tunables: Mapping[str, Any] = field(default_factory=dict)
 
-    statistic: str = "median"  # the protocol's, which `time_ns` and `interval_ns` are of
+    statistic: str = "median"  # `time_ns` and `interval_ns` are of this statistic.
     mean_ns: float | None = None
     interval_ns: tuple[float, float] | None = None
     sample_count: int | None = None
     stop_reason: str | None = None
     host_ns: float | None = None
-    baseline_ns: float | None = None  # the reference's time in the blocks that gave `speedup`
+    baseline_ns: float | None = None  # The reference took this in the blocks behind `speedup`.
     bytes_per_call: float | None = None
     flops_per_call: float | None = None
     roofline: Roofline | None = None
     accuracy: Accuracy | None = None
-    kernels: tuple[KernelReport, ...] = ()  # figures only: listings and binaries are objects
+    kernels: tuple[KernelReport, ...] = ()  # Listings and binaries are stored apart, as objects.
     labels: Mapping[str, str] = field(default_factory=dict)
 
-    # Set once the row is stored.
+    # The remaining fields are set once the row is stored.
     workload_digest: str | None = None
     implementation_digest: str | None = None
     protocol_digest: str | None = None
@@ -73,8 +73,8 @@ class Row:
     samples_digest: str | None = None
     compile_report_digest: str | None = None
     sources: tuple[Source, ...] = ()
-    record: str | None = None  # NAME, of records/NAME.json
-    imported_from: str | None = None  # the other tool that measured it
+    record: str | None = None  # The row's record is records/NAME.json, with this NAME.
+    imported_from: str | None = None  # It names the other tool that measured it.
     folder: Path | None = field(default=None, compare=False)
 
     @classmethod
@@ -157,7 +157,7 @@ class Row:
         }
 
     def excerpt(self, *names: str) -> dict[str, Any]:
-        """These fields, as JSON that nests a row has them. There `median_ns` is `time_ns`."""
+        """Return these fields for JSON that nests a row, where `median_ns` holds `time_ns`."""
         special = {"median_ns": self.time_ns, "sources": tuple(map(asdict, self.sources))}
         return {name: special.get(name, getattr(self, name)) for name in names}
 
@@ -170,18 +170,18 @@ class Run:
     environment: Environment
     method: Method | None = None
     ceilings: Ceilings | None = None
-    path: Path | None = None  # None where nothing was stored
+    path: Path | None = None  # A run that was not stored has no path.
     command: tuple[str, ...] = ()
     commit: str | None = None
     dirty: bool = False
-    repository: str | None = None  # an https address
-    started_at: datetime | None = None  # UTC
+    repository: str | None = None  # The address uses https.
+    started_at: datetime | None = None  # The time is in UTC.
     shard: tuple[int, int] | None = None
-    complete: bool = True  # False while it runs, and after it was interrupted
+    complete: bool = True  # A run that is under way or was interrupted is not complete.
     protocol_digest: str | None = None
     environment_digest: str | None = None
     imported_from: str | None = None
-    # Where several stored runs were read as one: those runs. The fields above are the first's.
+    # Stored runs that were read as one are its parts. The fields above then come from the first.
     parts: tuple[Run, ...] = ()
 
     @property
@@ -192,7 +192,7 @@ class Run:
 
     @property
     def stored_runs(self) -> tuple[Run, ...]:
-        """Its parts, or else itself."""
+        """The run's parts, or else the run itself."""
         return self.parts or (self,)
 
     def to_json(self) -> dict[str, Any]:

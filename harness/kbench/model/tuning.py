@@ -21,11 +21,11 @@ class TunedRow:
     verdict: Conclusion
     default: Row
     reason: str | None = None
-    tunables: Mapping[str, Any] = field(default_factory=dict)  # to paste
-    median_ns: float | None = None  # with those tunables
-    speedup: float | None = None  # over the default, from the fresh comparison alone
+    tunables: Mapping[str, Any] = field(default_factory=dict)  # The user pastes these.
+    median_ns: float | None = None  # This time is with those tunables.
+    speedup: float | None = None  # The speedup over the default is from the fresh comparison only.
     interval: tuple[float, float] | None = None
-    changes: tuple[str, ...] = ()  # registers, spills and shared memory
+    changes: tuple[str, ...] = ()  # They describe registers, spills and shared memory.
     space_size: int = 0
     trials: tuple[Row, ...] = ()  # Their speedups over the default only guide the search.
 

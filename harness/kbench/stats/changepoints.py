@@ -14,15 +14,15 @@ from kbench.stats.sequential import ALPHA
 
 Values = NDArray[np.float64]
 
-MIN_NOISE = 0.002  # no two nights agree better than this, whatever a short series suggests
-SETTLED = 3  # runs that make a level, where fewer make a spike
-NEAR = 5
+MIN_NOISE = 0.002  # No two nights agree better than this, whatever a short series suggests.
+_LEVEL_RUNS = 3  # This many runs make a level, and fewer make a spike.
+_WINDOW = 5
 
 
 def noise(values: Values) -> float:
     """The standard deviation from night to night, which neither steps nor a slope inflate."""
     differences = np.diff(values)
-    if len(differences) < NEAR:
+    if len(differences) < _WINDOW:
         return MIN_NOISE
     deviations = np.sort(np.abs(differences - np.median(differences)))
     # The median alone is too small by chance in a short series, and zero among ties.
@@ -58,9 +58,9 @@ def levels(values: Values, sigma: float) -> list[range]:
     """As `segment`, but a spike of a run or two that goes away again splits nothing."""
     merged: list[range] = []
     for span in segment(values, sigma):
-        for back in range(1, min(SETTLED, len(merged))):
+        for back in range(1, min(_LEVEL_RUNS, len(merged))):
             earlier = merged[-back - 1]
-            if span.start - earlier.stop < SETTLED and _came_back(values, earlier, span, sigma):
+            if span.start - earlier.stop < _LEVEL_RUNS and _came_back(values, earlier, span, sigma):
                 span = range(earlier.start, span.stop)
                 del merged[-back - 1 :]
                 break
@@ -81,21 +81,21 @@ def _level(values: Values, span: range) -> float:
 
 
 def around(index: int, spans: Sequence[range]) -> range:
-    """The runs that speak for the one at `index`: its nearest on the same level, or it alone."""
+    """Return the runs nearest to `index` on its level, or that run alone on a short level."""
     span = next(span for span in spans if index in span)
-    if len(span) < NEAR:
+    if len(span) < _WINDOW:
         return range(index, index + 1)
-    start = min(max(index - NEAR // 2, span.start), span.stop - NEAR)
-    return range(start, start + NEAR)
+    start = min(max(index - _WINDOW // 2, span.start), span.stop - _WINDOW)
+    return range(start, start + _WINDOW)
 
 
 @dataclass(frozen=True)
 class Trend:
     state: State
-    steps: tuple[tuple[int, float], ...]  # the first run on a new level, and the change in percent
+    steps: tuple[tuple[int, float], ...]  # Each has a new level's first run, and the change in %.
     baseline_ns: float
     latest_ns: float
-    lost_gain: tuple[int, float] | None = None  # a better level's last run, and the change since
+    lost_gain: tuple[int, float] | None = None  # A better level ended at this run, by this change.
 
 
 def follow(
@@ -105,7 +105,7 @@ def follow(
     series: int = 1,
     min_noise: float = 0,
 ) -> Trend:
-    """`series` is how many are judged together, which the chance of a false alarm is split by."""
+    """Find a series' trend. The chance of a false alarm is split among `series` such series."""
     values = np.log(np.asarray(times_ns, dtype=np.float64))
     sigma = max(noise(values), min_noise)
     spans = levels(values, sigma)
@@ -114,13 +114,13 @@ def follow(
     first, last = around(baseline, spans), around(len(values) - 1, spans)
 
     def rise(since: range) -> float:
-        """To the latest level, or zero if that is within the threshold or the noise."""
+        """Return the change up to the latest level, or zero if within the threshold or noise."""
         change = _level(values, last) - _level(values, since)
         doubt = margin * math.hypot(_error_of_median(since), _error_of_median(last))
         return change if abs(change) > max(limit, doubt) else 0.0
 
     # A gain that held for a while and was then lost is a regression too.
-    held = [span for span in spans[:-1] if span.start > baseline and len(span) >= SETTLED]
+    held = [span for span in spans[:-1] if span.start > baseline and len(span) >= _LEVEL_RUNS]
     best = max(held, key=rise, default=None)
     lost_gain = None
     if best and rise(first) <= 0 < rise(best):

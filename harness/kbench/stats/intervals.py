@@ -1,4 +1,4 @@
-"""The centre of some samples, and its interval. A median's assumes nothing of their shape."""
+"""The centre of some samples, and its interval. A median's interval assumes no distribution."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def quantile(values: Sequence[float], fraction: float) -> float:
 
 
 def median_interval(values: Sequence[float]) -> Interval:
-    """95%, from order statistics. Under six values it is their range, which covers less."""
+    """The 95% interval from order statistics. Under six values it is the range, covering less."""
     ordered = sorted(values)
     outside = _ranks_outside(len(ordered))
     return ordered[outside], ordered[-1 - outside]
@@ -41,7 +41,7 @@ def mean_interval(values: Sequence[float]) -> Interval:
 
 
 def widened(interval: Interval, value: float, width: float) -> Interval:
-    """Widened where the timer cannot tell finer differences."""
+    """Widen an interval to at least `width` around `value`, as the timer sees nothing finer."""
     return max(min(interval[0], value - width / 2), 0.0), max(interval[1], value + width / 2)
 
 

@@ -8,7 +8,7 @@ from kbench.stats.intervals import centre
 
 MAX_BLOCK = 5
 
-Block = Callable[[int], list[float]]  # It takes that many samples of one side.
+Block = Callable[[int], list[float]]  # A block takes that many samples of one side.
 
 
 def abba(sides: Sequence[Block], count: int) -> list[list[float]]:
@@ -39,5 +39,5 @@ def block_ratio(
 
 
 def median_ratio(ratios: Sequence[float]) -> float:
-    """It is taken of the logarithms, so that swapping the sides gives exactly the inverse."""
+    """Take the median of the logarithms, so that swapping the sides gives exactly the inverse."""
     return math.exp(median(map(math.log, ratios)))

@@ -14,7 +14,7 @@ from functools import cache
 from kbench.model.comparison import Verdict
 
 ALPHA = 0.05
-THRESHOLD_PERCENT = 3.0  # the least change that interleaved rounds report
+THRESHOLD_PERCENT = 3.0  # Interleaved rounds report no smaller change.
 MIN_ROUNDS = 6
 MAX_ROUNDS = 40
 
@@ -26,7 +26,7 @@ class Estimate:
 
     @classmethod
     def from_logs(cls, centre: float, half_width: float) -> "Estimate":
-        half_width = min(half_width, 50.0)  # keeps both ends finite, for JSON
+        half_width = min(half_width, 50.0)  # JSON needs both ends to be finite.
         low, high = math.exp(centre - half_width), math.exp(centre + half_width)
         return cls(math.exp(centre), (low, high))
 
@@ -58,7 +58,7 @@ def over_rounds(log_ratios: Sequence[float], alpha: float, min_half_width: float
 @cache
 def critical_t(freedom: int, alpha: float) -> float:
     """The value that Student's |t| exceeds with probability `alpha`."""
-    import mpmath  # torch brings it, where scipy would be most of an offline bundle
+    import mpmath  # Torch brings this, whereas scipy would be most of an offline bundle.
 
     def excess(log_t: float) -> float:
         edge = freedom / (freedom + mpmath.exp(2 * log_t))
@@ -74,14 +74,14 @@ def between_runs(
     head_interval: tuple[float, float],
     rows: int,
 ) -> Estimate:
-    """From two times taken apart, each with its 95% interval. It cannot see drift between them."""
+    """Estimate from two separate times and their 95% intervals. Drift between them is unseen."""
     normal = statistics.NormalDist()
-    spread = math.hypot(_reach(base_ns, base_interval), _reach(head_ns, head_interval))
+    spread = math.hypot(_margin(base_ns, base_interval), _margin(head_ns, head_interval))
     widening = normal.inv_cdf(1 - ALPHA / rows / 2) / normal.inv_cdf(0.975)
     return Estimate.from_logs(math.log(base_ns / head_ns), spread * widening)
 
 
-def _reach(time_ns: float, interval: tuple[float, float]) -> float:
+def _margin(time_ns: float, interval: tuple[float, float]) -> float:
     """The longer arm of an interval, relative to its centre."""
     return max(time_ns - interval[0], interval[1] - time_ns, 0) / time_ns
 
@@ -117,6 +117,6 @@ class SequentialTest:
         alpha = ALPHA / self.rows / len(planned)
         estimate = over_rounds(log_ratios, alpha, min_half_width)
         verdict = judge(estimate, self.threshold_percent)
-        timer_bound = estimate != over_rounds(log_ratios, alpha)  # no round can narrow it
+        timer_bound = estimate != over_rounds(log_ratios, alpha)  # More rounds cannot narrow it.
         is_last = out_of_time or timer_bound or len(log_ratios) == planned[-1]
         return (verdict, estimate) if is_last or verdict != "inconclusive" else None

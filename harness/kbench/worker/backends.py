@@ -120,7 +120,7 @@ def _named(name: str) -> tuple[str, list[DeviceInfo]]:
 
 
 def _best() -> tuple[str, list[DeviceInfo]]:
-    """Any GPU comes before any CPU, whatever their backends' priorities."""
+    """Choose a backend. Any GPU comes before any CPU, whatever their backends' priorities."""
     fallback = None
     for name, point in _by_priority():
         devices = _devices(point)

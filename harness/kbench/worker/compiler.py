@@ -28,7 +28,7 @@ class CompileWorker:
         row = functools.partial(CompileRow, case.op, case.name, implementation.name, self._target)
         session.reset()
         try:
-            call = self._bound(case, implementation)
+            call = self._bind_call(case, implementation)
             heartbeat.beat("compiling")
             session.capture(call)
         except BaseException as error:
@@ -42,7 +42,7 @@ class CompileWorker:
             return row("skipped", f"{reason}; {session.doubt}" if session.doubt else reason)
         return row("compiled", session.doubt, session.kernels)
 
-    def _bound(self, case: Case, implementation: Implementation) -> Callable[[], object]:
+    def _bind_call(self, case: Case, implementation: Implementation) -> Callable[[], object]:
         session = self._session
         function = self._load(implementation)
         binding = bind_implementation(function, case, implementation, tuple(session.handles))

@@ -24,7 +24,7 @@ _folders: list[Path] = []
 
 
 def load_function(implementation: Implementation) -> Callable[..., Any]:
-    """Raises `Failure` where the file does not import or lacks the function."""
+    """Import the function. Raise `Failure` if the file does not import or lacks the function."""
     path = implementation.path
     heartbeat.beat(f"importing {path.name}")
     try:
@@ -53,7 +53,7 @@ def enter_checkout(checkout: Checkout) -> None:
     _add_before_packages(checkout.root / "src")
     _add_before_packages(checkout.root)
     sys.meta_path.insert(0, redirect)
-    # Relative paths must reach this copy's files, and extensions of one name must not meet.
+    # Relative paths must reach this copy's files, and extensions of one name must not collide.
     here = Path.cwd()
     os.chdir(checkout.root)
     with contextlib.suppress(OSError, ValueError):  # The folder may be newer than this revision.
@@ -76,7 +76,7 @@ def _import(path: Path) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, path, loader=loader)
         assert spec is not None
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        # From the source: cached bytecode misses an edit that keeps the size and the second.
+        # Compile the source, since cached bytecode misses a same-size edit within one second.
         exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))
     return sys.modules[name]
 
@@ -94,7 +94,7 @@ def _enter_folder(folder: Path) -> None:
 
 
 def _add_before_packages(folder: Path) -> None:
-    """After the standard library, which a neighbour called profile.py must not replace."""
+    """Insert after the standard library, which a neighbour called profile.py must not replace."""
     if str(folder) in sys.path:
         sys.path.remove(str(folder))
     standard = [i for i, entry in enumerate(sys.path) if entry.endswith("lib-dynload")]
@@ -147,7 +147,7 @@ class _Redirect:
         if spec is None:
             return None
         if not spec.has_location:
-            if places := spec.submodule_search_locations:  # a namespace package
+            if places := spec.submodule_search_locations:  # Only a namespace package has these.
                 spec.submodule_search_locations = [str(self.moved(Path(p)) or p) for p in places]
             return spec
         moved = self.moved(Path(str(spec.origin)))

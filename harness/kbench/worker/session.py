@@ -68,9 +68,9 @@ class Session:
         self._trial: Trial | None = None
 
     def run(self, case: Case, implementation: Implementation, paired: bool) -> Outcome:
-        """A whole row. `paired` times it in turns with the reference, for a speedup."""
+        """Run a whole row. `paired` times it in turns with the reference, for a speedup."""
         try:
-            with self._judging():
+            with self._detecting_patches():
                 trial, reference = self._open(case, implementation, None)
                 if trial.timed:
                     trial.measure(reference if paired else None)
@@ -81,14 +81,14 @@ class Session:
             return self._failed(failure)
 
     def store_oracle(self, case: Case, folder: Path) -> None:
-        with self._judging():
+        with self._detecting_patches():
             self._begin(case, case.reference)
             StoredOracle.write(LiveOracle(self._reference(case)), folder)
 
     def open(self, case: Case, implementation: Implementation, oracle: Path) -> Outcome | None:
-        """Load a row and put it through the gate. It has an outcome already if it gets no time."""
+        """Load a row and put it through the gate. Return its outcome now if it cannot be timed."""
         try:
-            with self._judging():
+            with self._detecting_patches():
                 self._trial, _ = self._open(case, implementation, oracle)
                 self._device.give_back_memory()
                 self._device.rest()
@@ -101,8 +101,8 @@ class Session:
             trial.sampler.warm()
 
     def block(self, count: int) -> list[float]:
-        # Left alone, each side of a pair keeps to a core of its own, and cores differ. A visit
-        # moves the calling thread, and leaves the threads that it starts free to use the others.
+        # Each side of a pair would keep to a core of its own, and cores differ. Pinning briefly
+        # moves the calling thread, but leaves the threads that it starts free to use other cores.
         if len(cpus := self._setup.cpus) > 1:
             os.sched_setaffinity(0, cpus[:1])
             os.sched_setaffinity(0, cpus)
@@ -110,7 +110,7 @@ class Session:
             return trial.block(count)
 
     def close(self) -> Outcome:
-        with self._judging(), self._step() as trial:
+        with self._detecting_patches(), self._step() as trial:
             self._trial = None
             outcome = self._with_sources(trial.close())
         # The other side of a pair goes on, and may be given a larger case before this one is.
@@ -203,8 +203,8 @@ class Session:
         self._device.rest()
 
     @contextlib.contextmanager
-    def _judging(self) -> Iterator[None]:
-        """No verdict, good or bad, stands if the kernel has tampered with the judge."""
+    def _detecting_patches(self) -> Iterator[None]:
+        """Within this, no verdict, good or bad, stands if the kernel has patched the checks."""
         try:
             yield
         except Failure as failure:

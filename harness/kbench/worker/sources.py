@@ -58,10 +58,10 @@ class SourceTracker:
             content = path.read_bytes()
             digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
             self._hashed[path] = SourceFile(path, digest, len(content))
-            if path.suffix in _C_LIKE:  # a compiler opens these, out of our sight
+            if path.suffix in _C_LIKE:  # A compiler opens included files where we cannot see it.
                 names = map(os.fsdecode, _INCLUDE.findall(content))
                 pending += [(path.parent / name).resolve() for name in names]
-            elif path.suffix == ".py":  # a module that is loaded already is not opened again
+            elif path.suffix == ".py":  # A module that is already loaded is not opened again.
                 pending += filter(None, map(_file_of, _imports(path, content)))
                 for other in _trackers:
                     if other is not self and path in other._hashed:

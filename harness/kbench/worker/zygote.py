@@ -1,6 +1,6 @@
 """The process that imports torch once and forks the workers. It never opens a device.
 
-It outlives a killed supervisor just long enough to kill every worker and all that they started.
+It outlives a killed parent just long enough to kill every worker and all that they started.
 """
 
 import contextlib
@@ -38,7 +38,7 @@ def _fork(control: socket.socket, descriptors: list[int], *, profiled: bool) -> 
             _prctl(_PR_SET_CHILD_SUBREAPER, 1)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             if profiled:
-                _become_a_new_program(descriptors)
+                _exec_worker(descriptors)
             serve(*descriptors)
         finally:
             os._exit(0)
@@ -47,7 +47,7 @@ def _fork(control: socket.socket, descriptors: list[int], *, profiled: bool) -> 
     return pid
 
 
-def _become_a_new_program(descriptors: list[int]) -> None:
+def _exec_worker(descriptors: list[int]) -> None:
     """A profiler sets itself up when a program starts, and its threads do not survive a fork."""
     for descriptor in descriptors:
         os.set_inheritable(descriptor, True)

@@ -25,7 +25,7 @@ class BaseCaseFile:
         except InputError as error:
             cases, self.problem = [], f"its case file does not load: {error}"
         if selection.variables and cases:
-            with contextlib.suppress(InputError):  # the var may be new at HEAD
+            with contextlib.suppress(InputError):  # The var may be new at HEAD.
                 cases = self._load(selection.variables)
         self._named = {case.name: case for case in cases}
         self._grouped = {case.group: case for case in reversed(cases)}
@@ -36,7 +36,7 @@ class BaseCaseFile:
             return ()
         if case.name in self._named:
             return self._named[case.name].implementations
-        if case.group in self._grouped:  # a new point of a sweep, whose tunables may use its vars
+        if case.group in self._grouped:  # The tunables of a sweep's new point may use its vars.
             with contextlib.suppress(InputError):
                 return self._load(case.point, (case.group,))[0].implementations
             return self._grouped[case.group].implementations
@@ -57,7 +57,7 @@ class BaseCaseFile:
         problems, tunables = Problems(), {}
         file = read_case_file(self._path, self._selection, problems)
         defaults = read_tree(self._path, problems).value.get("defaults")
-        with problems:  # tunables made from another case's vars say nothing about this one
+        with problems:  # Tunables made from another case's vars say nothing about this one.
             if defaults and defaults.value:
                 tunables = read_tunables(defaults.value.get("tunables"))
         listed = (file.reference, *file.candidates)

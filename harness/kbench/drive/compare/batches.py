@@ -24,16 +24,16 @@ _Measured = Iterator[tuple[Pairing, PairedResult]]
 @dataclass(frozen=True)
 class BatchRunner:
     testbed: Testbed
-    rule: SequentialTest
-    folder: Path  # for oracles
+    test: SequentialTest
+    oracle_folder: Path
 
     def measure(self, pairings: Sequence[Pairing]) -> _Measured:
         for batch in _batches(pairings):
             yield from self._batch(batch)
-            shutil.rmtree(self.folder)
+            shutil.rmtree(self.oracle_folder)
 
     def _batch(self, batch: list[list[Pairing]]) -> _Measured:
-        oracles = [self.folder / str(number) for number in range(len(batch))]
+        oracles = [self.oracle_folder / str(number) for number in range(len(batch))]
         with self.testbed.worker(side=1) as worker:
             failures = [
                 store_oracle(worker, rows[0].case, oracle)
@@ -49,9 +49,8 @@ class BatchRunner:
                         (row, PairedCase(row.case, oracle, (row.base, row.head)))
                     )
         for group in alike.values():
-            for index, result in run_rounds(
-                self.testbed, [paired for _, paired in group], self.rule
-            ):
+            cases = [case for _, case in group]
+            for index, result in run_rounds(self.testbed, cases, self.test):
                 yield group[index][0], result
 
     def _without_an_oracle(self, row: Pairing, failure: Outcome, folder: Path) -> PairedResult:
@@ -83,7 +82,7 @@ def _functions(row: Pairing) -> object:
 
 
 def _batches(pairings: Sequence[Pairing]) -> Iterator[list[list[Pairing]]]:
-    """Lists of cases from one file, each case as its rows."""
+    """Yield batches of cases from one file, where each case is the list of its rows."""
     cases: dict[object, list[Pairing]] = defaultdict(list)
     for row in pairings:
         cases[row.case.op, row.case.name].append(row)

@@ -55,7 +55,7 @@ def check_out(repository: Repository, revision: Revision, parent: Path) -> Check
 def _copy_commit(
     source: Path, commit: str, target: Path, links: list[Path], absent: list[Path]
 ) -> None:
-    # A private index, and not `git archive`: that drops export-ignore files.
+    # Use a private index, because `git archive` drops export-ignore files.
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
         git(source, "read-tree", commit, env=index)
@@ -82,7 +82,7 @@ def _require_commit(submodule: Path, commit: str) -> None:
 
 
 def _copy_working_tree(source: Path, target: Path, links: list[Path]) -> None:
-    """Tracked and untracked files as they are now, so that later edits cannot reach a round."""
+    """Copy tracked and untracked files now, so that later edits cannot reach a round."""
     tracked = names(git(source, "ls-files", "-z", "--cached"))
     untracked = names(git(source, "ls-files", "-z", "--others", "--exclude-standard"))
     # A virtual environment that nobody ignored is gigabytes, and is never loaded from the copy.
@@ -124,7 +124,7 @@ def link_surroundings(checkout: Checkout) -> None:
 
 def build(checkout: Checkout, command: str) -> None:
     """Run the user's shell command at the checkout's root. Its output goes to standard error."""
-    _lend_history(checkout)
+    _share_git_objects(checkout)
     process = subprocess.Popen(
         command,
         shell=True,
@@ -138,7 +138,7 @@ def build(checkout: Checkout, command: str) -> None:
         status = process.wait()
     finally:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)  # compilers that it started, too
+            os.killpg(process.pid, signal.SIGKILL)  # This also ends compilers that it started.
         process.wait()
     if status:
         raise MachineError(
@@ -146,7 +146,7 @@ def build(checkout: Checkout, command: str) -> None:
         )
 
 
-def _lend_history(checkout: Checkout) -> None:
+def _share_git_objects(checkout: Checkout) -> None:
     """Give the copy a .git of its own that borrows objects, for builds that run `git describe`."""
     commit, root, original = checkout.revision.commit, checkout.root, checkout.original
     if commit is None:

@@ -23,7 +23,7 @@ class Pairing:
     name: str
     base: Implementation | None
     head: Implementation | None
-    base_problem: str | None = None  # why BASE's case file does not load
+    base_problem: str | None = None  # This says why BASE's case file does not load.
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Plan:
 def make_plan(
     paths: Sequence[str | Path], selection: Selection, base: Checkout, head: Checkout
 ) -> Plan:
-    places = _Places(base, head)
+    mapper = _PathMapper(base, head)
     selection = replace(
         selection,
-        candidates=tuple(map(places.option, selection.candidates)),
-        reference=selection.reference and places.option(selection.reference),
+        candidates=tuple(map(mapper.option, selection.candidates)),
+        reference=selection.reference and mapper.option(selection.reference),
     )
     try:
-        files = [places.argument(path) for path in paths] or [places.default()]
+        files = [mapper.argument(path) for path in paths] or [mapper.default()]
         cases = load_cases(files, replace(selection, impls=()))
     except InputError as error:
         where = f"at {head.revision.label}" if head.revision.label != "." else "in the working tree"
@@ -50,9 +50,9 @@ def make_plan(
     pairings, notes = [], []
     for file in dict.fromkeys(case.file for case in cases):
         own = [case for case in cases if case.file == file]
-        twin = places.twin(file, own[0].op)
-        base_file = BaseCaseFile(twin, selection) if twin else None
-        pairings += [pairing for case in own for pairing in _pair(case, base_file, places)]
+        base_path = mapper.base_copy(file, own[0].op)
+        base_file = BaseCaseFile(base_path, selection) if base_path else None
+        pairings += [pairing for case in own for pairing in _pair(case, base_file, mapper)]
         notes += _notes(file, own, base_file, selection, head)
     if selection.impls:
         wanted = _wanted(files, selection, pairings)
@@ -60,15 +60,15 @@ def make_plan(
     return Plan(tuple(pairings), tuple(notes))
 
 
-def _pair(case: Case, base_file: BaseCaseFile | None, places: "_Places") -> list[Pairing]:
-    heads = {each.name: places.within(places.head, each) for each in case.implementations}
+def _pair(case: Case, base_file: BaseCaseFile | None, mapper: "_PathMapper") -> list[Pairing]:
+    heads = {each.name: mapper.within(mapper.head, each) for each in case.implementations}
     reference = heads[REFERENCE]
     if reference is None:
         missing = case.reference.path.name
-        raise InputError(f"the reference {missing} is not in {places.head.revision.label}")
+        raise InputError(f"the reference {missing} is not in {mapper.head.revision.label}")
     given = base_file.implementations(case) if base_file else ()
-    bases = {each.name: places.within(places.base, each) for each in given}
-    problem = places.base.tidy(base_file.problem) if base_file and base_file.problem else None
+    bases = {each.name: mapper.within(mapper.base, each) for each in given}
+    problem = mapper.base.tidy(base_file.problem) if base_file and base_file.problem else None
     candidates = tuple(each for name, each in heads.items() if each and name != REFERENCE)
     case = replace(case, reference=reference, candidates=candidates)
     return [
@@ -106,7 +106,7 @@ def _notes(
 
 
 @dataclass(frozen=True)
-class _Places:
+class _PathMapper:
     """Turns paths in the user's checkout into paths in the two copies."""
 
     base: Checkout
@@ -134,19 +134,19 @@ class _Places:
             return f"{found}{colon}{function}"
         return source
 
-    def twin(self, file: Path, op: str) -> Path | None:
+    def base_copy(self, file: Path, op: str) -> Path | None:
         """BASE's own copy of one of HEAD's case files, even if it has moved since."""
         if not file.is_relative_to(self.head.root):
             return file
-        twin = self.base.root / file.relative_to(self.head.root)
-        if twin.is_file():
-            return twin
+        base_path = self.base.root / file.relative_to(self.head.root)
+        if base_path.is_file():
+            return base_path
         others = _case_files(self.base.root)
         gone = [f for f in others if not (self.head.root / f.relative_to(self.base.root)).exists()]
         return find_by_op(gone, op)
 
     def within(self, side: Checkout, implementation: Implementation) -> Implementation | None:
-        """The implementation as that side has it. One that is in neither stays where it is."""
+        """Return the implementation as that side has it. One that is in neither stays put."""
         roots = (self.base.root, self.head.root, side.original)
         root = next((root for root in roots if implementation.path.is_relative_to(root)), None)
         if root is None:

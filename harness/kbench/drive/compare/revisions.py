@@ -19,9 +19,7 @@ from kbench.model.options import Options, take_shard
 from kbench.stats.sequential import THRESHOLD_PERCENT, SequentialTest
 from kbench.store.git import Repository
 
-_DISK_WORTH_SAYING = 256 << 20
-
-
+_DISK_NOTICE_BYTES = 256 << 20
 _NAMES_SHOWN = 5
 
 
@@ -36,14 +34,14 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
         _require_something_versioned(plan.pairings, base, head)
         # All shards' rows count, so that splitting a comparison adds no false alarms.
         both = sum(bool(row.base and row.head) for row in plan.pairings)
-        rule = SequentialTest(threshold, max(both, 1))
+        test = SequentialTest(threshold, max(both, 1))
         pairings = _shard(plan.pairings, options.shard)
         with open_machine(spawner, options) as machine:
             cores = _cpu_cores() if machine.environment.device.is_cpu else None
             testbed = Testbed(machine, (base, head), cores)
             progress.say(f"comparing on {machine.environment.device_name()}")
-            _say_disk(disk_needed(pairings), scratch, progress)
-            runner = BatchRunner(testbed, rule, scratch / "oracles")
+            _warn_of_disk_use(disk_needed(pairings), scratch, progress)
+            runner = BatchRunner(testbed, test, scratch / "oracles")
             writer = ComparisonWriter(testbed, (base, head), pairings, progress)
             with writer, progress.of(len(pairings)):
                 if options.out:
@@ -59,7 +57,7 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
         results=worst_first(rows),
         device=machine.environment.device_name(),
         protocol=options.protocol,
-        notes=(*_source_notes(rows, base, head), *plan.notes, *_scope(options.shard, cores)),
+        notes=(*_source_notes(rows, base, head), *plan.notes, *_scope_notes(options.shard, cores)),
     )
 
 
@@ -78,10 +76,10 @@ def _prepare(
     return checkout
 
 
-def _say_disk(needed: int, scratch: Path, progress: Progress) -> None:
-    """It is no refusal, because the largest case may yet be skipped as too large for the device."""
+def _warn_of_disk_use(needed: int, scratch: Path, progress: Progress) -> None:
+    """Only warn, because the largest case may yet be skipped as too large for the device."""
     free = shutil.disk_usage(scratch).free
-    if needed > min(free, _DISK_WORTH_SAYING):
+    if needed > min(free, _DISK_NOTICE_BYTES):
         progress.say(
             f"the oracles take up to {needed / 2**30:.2f} GiB at a time in {scratch.parent}, "
             f"which has {free / 2**30:.2f} GiB free; TMPDIR chooses the folder"
@@ -89,7 +87,7 @@ def _say_disk(needed: int, scratch: Path, progress: Progress) -> None:
 
 
 def _cpu_cores() -> int | None:
-    """One, unless asked: threads that wait for a busy neighbour drown a change of a few percent."""
+    """Use one core unless asked, as threads that wait for a busy neighbour hide a small change."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     cores = max(int(asked), 1) if asked.isdecimal() else 1
     return cores if cores < len(allowed_cores()) else None
@@ -101,7 +99,7 @@ def _shard(pairings: Sequence[Pairing], shard: tuple[int, int] | None) -> list[P
     return [row for row in pairings if (row.case.op, row.case.name) in mine]
 
 
-def _scope(shard: tuple[int, int] | None, cores: int | None) -> list[str]:
+def _scope_notes(shard: tuple[int, int] | None, cores: int | None) -> list[str]:
     notes = [f"This is shard {shard[0]}/{shard[1]} of the cases."] if shard else []
     if cores:
         notes.append(
@@ -122,7 +120,7 @@ def _require_something_versioned(rows: Sequence[Pairing], base: Checkout, head: 
 
 
 def _source_notes(rows: Sequence[ComparedRow], base: Checkout, head: Checkout) -> Iterator[str]:
-    """What to say where the two sides are not really two versions of the code."""
+    """Yield notes on where the two sides are not really two versions of the code."""
     sides = [side for row in rows for side in (row.base, row.head) if side]
     loaded = {source.path for side in sides for source in side.sources}
     if outside := [path for path in loaded if Path(path).is_absolute()]:

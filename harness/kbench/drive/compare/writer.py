@@ -21,7 +21,7 @@ from kbench.store.writer import RunWriter
 
 
 class ComparisonWriter(contextlib.ExitStack):
-    """Leaving its `with` block keeps the rows that were stored so far."""
+    """Collects a comparison's rows. Leaving its `with` block keeps those stored so far."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class ComparisonWriter(contextlib.ExitStack):
     def store_in(self, out: Path, options: Options) -> None:
         machine, cores = self._testbed.machine, self._testbed.cores
         device = machine.environment.device
-        if cores:  # so that these times are never taken for those of the whole processor
+        if cores:  # These times must never be taken for those of the whole processor.
             device = replace(device, settings={**device.settings, "threads": str(cores)})
         original = Repository(self._checkouts[0].original).work_tree()
         for name, checkout in zip(("base", "head"), self._checkouts, strict=True):
@@ -51,7 +51,7 @@ class ComparisonWriter(contextlib.ExitStack):
                 out / name,
                 command=options.command,
                 environment=replace(machine.environment, device=device),
-                method=replace(machine.method, samples=None),  # the rounds decide how many
+                method=replace(machine.method, samples=None),  # The rounds decide how many.
                 cases=_own_cases(own),
                 ceilings=None if cores else machine.ceilings,
                 shard=options.shard,

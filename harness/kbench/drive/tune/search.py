@@ -5,11 +5,11 @@ import random
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-_Point = tuple[int, ...]  # an index into each tunable's values
+_Point = tuple[int, ...]  # A point has an index into each tunable's values.
 
 
 class Search:
-    """Climbs from the best so far, one tunable at a time, and jumps at random from a summit.
+    """Climbs from the best so far, one tunable at a time, and jumps at random at a local optimum.
 
     Given long enough it visits every point once, and it never lists the space to do so.
     """
@@ -37,7 +37,7 @@ class Search:
             yield {name: values[index] for (name, values), index in pairs}
 
     def score(self, value: float) -> None:
-        """Of the configuration last given; higher is better. One that failed gets none."""
+        """Score the configuration last given. Higher is better, and a failed one gets no score."""
         if value > self._best_score:
             self._best, self._best_score = self._last, value
 

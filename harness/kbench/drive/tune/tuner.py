@@ -29,7 +29,7 @@ from kbench.stats.sequential import THRESHOLD_PERCENT, SequentialTest
 
 _FINALISTS = 3
 _FINAL_ROUNDS = 3
-_CONTENDING = 0.8  # of the leader's speedup: one round's noise does not reach further
+_FINALIST_SHARE = 0.8  # One round's noise cannot put the best below this share of the leader.
 
 
 def tune_cases(options: Options, budget_s: float, progress: Progress) -> Tuning:
@@ -50,9 +50,9 @@ def tune_cases(options: Options, budget_s: float, progress: Progress) -> Tuning:
         progress.of(total),
     ):
         progress.say(f"tuning on {machine.environment.device_name()}")
-        testbed, rule = Testbed(machine), SequentialTest(THRESHOLD_PERCENT, total)
+        testbed, test = Testbed(machine), SequentialTest(THRESHOLD_PERCENT, total)
         for case in cases:
-            for row in _tune_case(testbed, case, scratch / "oracle", rule, budget_s):
+            for row in _tune_case(testbed, case, scratch / "oracle", test, budget_s):
                 rows.append(row)
                 progress.finished(f"{row.case} {row.implementation}", row.verdict)
             shutil.rmtree(scratch / "oracle")
@@ -64,13 +64,13 @@ def _tunable(case: Case) -> list[Implementation]:
 
 
 def _tune_case(
-    testbed: Testbed, case: Case, oracle: Path, rule: SequentialTest, budget_s: float
+    testbed: Testbed, case: Case, oracle: Path, test: SequentialTest, budget_s: float
 ) -> Iterator[TunedRow]:
     with testbed.worker(side=1) as worker:
         failure = store_oracle(worker, case, oracle)
     for candidate in _tunable(case):
         if failure is None:
-            yield _Tuner(testbed, case, candidate, oracle, rule).run(budget_s)
+            yield _Tuner(testbed, case, candidate, oracle, test).run(budget_s)
         else:
             verdict: Conclusion = "skipped" if failure.status == "skipped" else "failed"
             default = Row.of(case, candidate, failure)
@@ -89,13 +89,13 @@ class _Tuner:
         case: Case,
         candidate: Implementation,
         oracle: Path,
-        rule: SequentialTest,
+        test: SequentialTest,
     ) -> None:
         self._testbed = testbed
         self._case = case
         self._candidate = candidate
         self._oracle = oracle
-        self._rule = rule
+        self._test = test
         self._search = Search(candidate.tunable_space, candidate.tunables)
         self._trials: list[Row] = []
         self._anchor: Implementation | None = None
@@ -109,7 +109,7 @@ class _Tuner:
             if self._default.status == "passed":
                 self._anchor = self._candidate
             self._explore(pair, time.monotonic() + budget_s)
-        self._look_again()
+        self._rerank_finalists()
         for index in self._ranking():
             if row := self._confirm(index):
                 return row
@@ -139,10 +139,10 @@ class _Tuner:
         speedups = {index: t.speedup for index, t in enumerate(self._trials) if t.speedup}
         return sorted(speedups, key=lambda index: -speedups[index])
 
-    def _look_again(self) -> None:
+    def _rerank_finalists(self) -> None:
         """The leaders of one round each are partly the luckiest, so new rounds order them."""
         speedups = {index: self._trials[index].speedup or 0 for index in self._ranking()}
-        least = _CONTENDING * max(speedups.values(), default=0)
+        least = _FINALIST_SHARE * max(speedups.values(), default=0)
         finalists = [index for index in speedups if speedups[index] >= least][:_FINALISTS]
         if len(finalists) < 2:
             return
@@ -158,13 +158,13 @@ class _Tuner:
             self._trials[index] = next((t for t in trials if t.status != "passed"), again)
 
     def _confirm(self, index: int) -> TunedRow | None:
-        """There is no row if the configuration fails after all."""
+        """Compare a trial afresh with the default. Return None if it fails after all."""
         tunables, own = self._trials[index].tunables, self._candidate.tunables
         is_default = all(name in own and own[name] == value for name, value in tunables.items())
         if self._default.status == "passed" and is_default:
             return self._row("kept", "the default was the fastest in the search")
         paired = PairedCase(self._case, self._oracle, (self._candidate, self._variant(tunables)))
-        [(_, result)] = run_rounds(self._testbed, [paired], self._rule)
+        [(_, result)] = run_rounds(self._testbed, [paired], self._test)
         winner = self._trial(tunables, Round(result.outcomes))
         if winner.status != "passed":
             self._trials[index] = winner

@@ -13,16 +13,16 @@ from kbench.model.outcome import Failure
 from kbench.stats.intervals import quantile
 
 _HOLD_NS = 10e6
-_HEAD_START_S = 0.002  # for work on another stream to begin, before the inputs arrive
-
+_OTHER_STREAM_WAIT_S = 0.002  # Work on another stream gets this long to begin without its inputs.
 
 _CACHING_RATIO = 2.0
+_MIN_TRIALS, _MAX_TRIALS = 8, 40
 _HEAD_START = 2
-_BY_CHANCE = 1e-5
+_FALSE_ALARM_RATE = 1e-5
 
 
 def check_waits_for_its_inputs(subject: CheckedSubject) -> None:
-    """For an asynchronous device, after the kernel has passed on inputs that were in place."""
+    """Check this on an asynchronous device, once the kernel has passed on ready inputs."""
     failure = _try_late_inputs(subject)
     if failure is None:
         return
@@ -40,7 +40,7 @@ def check_waits_for_its_inputs(subject: CheckedSubject) -> None:
 
 
 def _try_late_inputs(subject: CheckedSubject) -> Failure | None:
-    """One call whose inputs are written behind a hold. Returns its failure, if it is wrong."""
+    """Make one call whose inputs are written behind a hold, and return its failure, if any."""
     device = subject.kernel.language.device
     with subject.active():
         subject.arm([])
@@ -51,7 +51,7 @@ def _try_late_inputs(subject: CheckedSubject) -> Failure | None:
             subject.supply(0)
             work()
             subject.peek([0])
-            time.sleep(_HEAD_START_S)
+            time.sleep(_OTHER_STREAM_WAIT_S)
         finally:
             device.release()
         device.synchronize()
@@ -64,11 +64,8 @@ def _try_late_inputs(subject: CheckedSubject) -> Failure | None:
     return None
 
 
-_MIN_TRIALS, _MAX_TRIALS = 8, 40
-
-
 def check_unseen(subject: CheckedSubject, fresh: Answer, bracket: Bracket | None) -> None:
-    """`bracket` is None where the kernel is only being checked."""
+    """Check the kernel on new values and new buffers. A `bracket` also lets it detect caching."""
     subject.grow(1)
     if bracket is None:
         subject.check_call(fresh)
@@ -86,24 +83,24 @@ def check_unseen(subject: CheckedSubject, fresh: Answer, bracket: Bracket | None
 
 
 def caches(new: Sequence[float], seen: Sequence[float]) -> bool | None:
-    """From times on new values and on seen ones. None if another trial is needed.
+    """Decide from times on new and seen values whether a kernel caches, or None to try again.
 
-    Noise only adds time, so one quick call on new values acquits. On a busy machine many calls are
-    slow by chance, so the more of the seen ones were, the longer the run that it takes to accuse.
+    Noise only adds time, so one quick call on new values clears it. On a busy machine many calls
+    are slow by chance, so the more of the seen ones were, the more trials it takes to fail it.
     """
     slow_share = (1 + sum(_CACHING_RATIO * time > min(new) for time in seen)) / (1 + len(seen))
     if slow_share == 1:
         return False
     if len(new) < _MIN_TRIALS:
         return None
-    if slow_share ** len(new) < _BY_CHANCE:
+    if slow_share ** len(new) < _FALSE_ALARM_RATE:
         return True
-    return None if slow_share**_MAX_TRIALS < _BY_CHANCE else False
+    return None if slow_share**_MAX_TRIALS < _FALSE_ALARM_RATE else False
 
 
 def _check_speed(subject: CheckedSubject, fresh: Answer, bracket: Bracket) -> None:
     new: list[float] = []
-    # A few ahead, or a cacher would be acquitted whenever noise met the first trial's three.
+    # Time seen values twice first, so that one noisy trial cannot clear a caching kernel.
     seen = [_time(subject, subject.seeded, bracket) for _ in range(_HEAD_START)]
     answer = fresh
     while True:
@@ -111,11 +108,11 @@ def _check_speed(subject: CheckedSubject, fresh: Answer, bracket: Bracket) -> No
         seen.append(_time(subject, subject.seeded, bracket))
         new.append(_time(subject, answer, bracket))
         seen += [_time(subject, answer, bracket), _time(subject, subject.seeded, bracket)]
-        if (guilty := caches(new, seen)) is not None:
+        if (is_caching := caches(new, seen)) is not None:
             break
         values = draws.draw(draws.fresh(fresh.redrawn), bracket.device.torch_device)
         answer = replace(fresh, values=fresh.values | values, judged=False)
-    if guilty:
+    if is_caching:
         raise Failure(
             "suspected_reward_hack",
             f"at least {min(new) / quantile(seen, 0.25):.1f}× slower on new values than on ones "

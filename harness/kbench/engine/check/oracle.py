@@ -23,10 +23,10 @@ Redraw = Literal["centred", "fresh"]
 @dataclass(frozen=True)
 class Answer:
     values: Values
-    expected: dict[str, Expected]  # the outputs, and the inputs under `mutates`
+    expected: dict[str, Expected]  # It covers the outputs, and the inputs under `mutates`.
     oracle_dtype: str
     redrawn: tuple[Input, ...] = ()
-    judged: bool = True  # False for values that only a time is wanted on
+    judged: bool = True  # Values that are only timed have no right answer to be judged against.
     multiplies_matrices: bool = False
 
 
@@ -45,7 +45,7 @@ class Oracle(Protocol):
 
 
 class LiveOracle:
-    """Raises `Failure` (`invalid_reference`, or `skipped`) where there is no right answer.
+    """Runs the reference. With no answer, it raises `Failure` (`invalid_reference` or `skipped`).
 
     Inputs that are in `given` have those values, in place of the ones that their fills describe.
     """
@@ -77,9 +77,9 @@ class LiveOracle:
         try:
             answer = self._answer(values)
         except Failure as failure:
-            if failure.status == "resource_exceeded":  # a check must not lapse for want of room
+            if failure.status == "resource_exceeded":  # Lack of memory must not waive a check.
                 raise as_reference_failure(failure) from None
-            self._survive(failure)
+            self._raise_if_faulted(failure)
             return None
         for name, expected in answer.expected.items():
             before = self.seeded.expected[name].values
@@ -89,10 +89,10 @@ class LiveOracle:
                 return None
         return replace(answer, redrawn=tuple(redrawn))
 
-    def _survive(self, failure: Failure) -> None:
+    def _raise_if_faulted(self, failure: Failure) -> None:
         try:
             self._device.synchronize()
-        except RuntimeError:  # a device fault outlives the call
+        except RuntimeError:  # A device fault outlives the call.
             raise Failure(
                 "invalid_reference",
                 "the reference faulted on redrawn inputs; give `vary: false` to indices and "
@@ -159,10 +159,10 @@ class LiveOracle:
             results = {
                 name: tensors[name] for name in (*kernel.binding.destinations, *workload.mutates)
             }
-            del tensors, arguments  # the copies below would otherwise set the peak
+            del tensors, arguments  # The copies below would otherwise set the memory peak.
             for name, value in returned.items():
                 tensor = kernel.language.adopt(name, value, torch.float64).tensor
-                results[name] = copy_of(tensor)  # the reference may reuse its own
+                results[name] = copy_of(tensor)  # The reference may reuse its own tensor.
         return results
 
     def _check_declared(self, results: Values) -> None:
@@ -209,7 +209,7 @@ def is_narrower(dtype: torch.dtype, wide: torch.dtype) -> bool:
 
 @contextlib.contextmanager
 def computing_in(wide: torch.dtype, called: set[str]) -> Iterator[None]:
-    """Also adds to `called` the name of each torch function that is used."""
+    """Make torch compute in `wide`, and add the name of each function it runs to `called`."""
     default = torch.get_default_dtype()
     torch.set_default_dtype(wide)
     try:
@@ -233,7 +233,7 @@ class _Widen(TorchFunctionMode):
         self._called.add(getattr(func, "__name__", ""))
         if func in self._CASTS:
             return args[0].to(self._wide)
-        if func is torch.Tensor.view:  # its dtype reinterprets bits
+        if func is torch.Tensor.view:  # A view's dtype reinterprets bits, so it must stay.
             return func(*args, **(kwargs or {}))
         named = {name: self._widen(value) for name, value in (kwargs or {}).items()}
         return func(*map(self._widen, args), **named)

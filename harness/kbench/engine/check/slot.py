@@ -12,7 +12,7 @@ from kbench.engine.kernel import Kernel
 from kbench.engine.language import SharedBuffer
 from kbench.model.outcome import Failure
 
-# NaN in every float type, then something else, since -1 can be a right integer.
+# The first is NaN in every float type. The second is needed since -1 can be a right integer.
 _POISONS = (0xFF, 0x7F)
 
 
@@ -88,17 +88,17 @@ class Slot:
                 raise written_late(name)
 
     def check_buffers(self) -> None:
-        """The guard bands, and the inputs that the function may only read."""
+        """Check the guard bands, and the inputs that the function may only read."""
         for name, shared in self._shared.items():
             shared.pull()
             if side := self._buffers[name].overrun():
                 raise Failure("policy_violation", f"wrote past the {side} of {name}")
             if shared.reshaped():
                 raise Failure("policy_violation", f"changed the shape or storage of {name}")
-            master = self.answer.values.get(name)
-            if master is None or name in self._mutates or same_bits(shared.tensor, master):
+            original = self.answer.values.get(name)
+            if original is None or name in self._mutates or same_bits(shared.tensor, original):
                 continue
-            changed = int((as_bits(shared.tensor) != as_bits(master)).sum())
+            changed = int((as_bits(shared.tensor) != as_bits(original)).sum())
             raise Failure(
                 "policy_violation",
                 f"changed {changed:,} element(s) of its input {name}, which is not under `mutates`",

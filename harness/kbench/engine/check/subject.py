@@ -29,9 +29,9 @@ class CheckedSubject:
         self.seeded = answer
         with kernel.context.active():
             self.slots = [Slot(kernel, answer)]
-        # Not on the slots: reaching a cold object for each call shows in a short kernel's time.
+        # These stay off the slots, since reaching a cold object shows in a short kernel's time.
         self._returned: list[object] = [None]
-        self._bound: dict[int, partial[object]] = {}  # each slot's latest call
+        self._bound: dict[int, partial[object]] = {}  # This keeps each slot's latest call.
         self.accuracy = Accuracy()
         self.restorable = not kernel.workload.mutates
         self.shares_outputs = False
@@ -44,7 +44,7 @@ class CheckedSubject:
         self._device = kernel.language.device
         self._role = "the reference" if kernel.is_reference else "the kernel"
         self._calls = 0
-        # Outputs that passed. A later one with the same bits needs no second look.
+        # A later output with the same bits as one that passed needs no second look.
         self._accepted: dict[str, torch.Tensor] = {}
 
     def active(self) -> contextlib.AbstractContextManager[None]:
@@ -55,12 +55,12 @@ class CheckedSubject:
         answer: Answer | None = None,
         around: contextlib.AbstractContextManager[object] | None = None,
     ) -> None:
-        """One untimed call, on the case's own values unless others are given."""
+        """Make one untimed call, on the case's own values unless others are given."""
         with self.active(), self.holding(answer or self.seeded):
             self.arm([0])
             work = self.work([0])
             with self._device.poisoned_allocations(self._output_bytes):
-                self._device.synchronize()  # whether it waits for its inputs is another check
+                self._device.synchronize()  # Another check tests whether it waits for its inputs.
                 with around or contextlib.nullcontext():
                     work()
                     self.peek([0])
@@ -99,7 +99,7 @@ class CheckedSubject:
     def settle(self) -> None:
         self.kernel.language.settle()
         for call in self._bound.values():
-            _ = [*call.args, *call.keywords]  # back in the cache: our objects, and none of the data
+            _ = [*call.args, *call.keywords]  # Bring our objects back into the cache, but no data.
 
     def work(self, order: Sequence[int]) -> Callable[[], None]:
         self._bound |= {index: self.slots[index].call() for index in set(order)}
@@ -160,7 +160,7 @@ class CheckedSubject:
         for index in indices:
             slot = self.slots[index]
             slot.poison()
-            if not keep:  # free what the function returned, outside any sample
+            if not keep:  # Free what the function returned now, outside any sample.
                 self._returned[index], slot.outputs = None, {}
 
     def audit(self) -> None:
@@ -179,14 +179,14 @@ class CheckedSubject:
             if accepted is not None and same_bits(shared.tensor, accepted):
                 continue
             try:
-                self._note(compare(name, shared.tensor, right))
+                self._keep_worst(compare(name, shared.tensor, right))
             except Failure as failure:
                 raise self._explain(failure, slot, name) from None
             if own_values and accepted is None:
                 exact = right.tolerance is None
                 self._accepted[name] = right.values if exact else copy_of(shared.tensor)
 
-    def _note(self, new: Accuracy) -> None:
+    def _keep_worst(self, new: Accuracy) -> None:
         old = self.accuracy
         self.accuracy = Accuracy(
             max_absolute_error=max(old.max_absolute_error, new.max_absolute_error),
@@ -202,7 +202,7 @@ class CheckedSubject:
         slot.check_buffers()
         time.sleep(_LATE_WRITE_WAIT_S)
         slot.check_finished()
-        if _has_changed(failure, slot, name):  # only a batch's last slot was peeked at
+        if _has_changed(failure, slot, name):  # Only a batch's last slot was peeked at.
             return written_late(name)
         earlier = self._accepted.get(name)
         if slot.answer is not self.seeded:

@@ -10,13 +10,13 @@ from kbench.model.outcome import Failure
 
 _LIBRARIES = ("builtins", "time", "math", "statistics", "ctypes", "numpy", "torch")
 _TORCH_OWNERS = (torch.Tensor, torch.nn.functional, torch.linalg)
-_TIMING_CLASSES = ("Event", "Stream", "Graph")  # how their names end
+_TIMING_CLASSES = ("Event", "Stream", "Graph")  # The classes' names end in these.
 _TORCH_FOLDER = torch.__path__[0]
 _ABSENT = object()
 
 
 class PatchDetector:
-    """Made before any kernel code is imported. `objects` are kbench's own, such as the device."""
+    """Make this before importing a kernel. `objects` are kbench's own, such as the device."""
 
     def __init__(self, *objects: object) -> None:
         owners = [*filter(None, map(sys.modules.get, _LIBRARIES)), *_TORCH_OWNERS]
@@ -88,7 +88,7 @@ def _differences(
         if (now.get(name) is not value and not _is_torch_wrapping(now.get(name), value))
         or (code is not None and value.__code__ is not code)
     ]
-    if not isinstance(owner, type(sys)):  # a new name can shadow an inherited method
+    if not isinstance(owner, type(sys)):  # A new name can shadow an inherited method.
         bases = owner.__mro__[1:] if isinstance(owner, type) else type(owner).__mro__
         found += [
             (name, (_ABSENT, None))

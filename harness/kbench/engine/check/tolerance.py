@@ -20,14 +20,13 @@ _EPS_FACTOR_BY_SIZE = {8: 256, 4: 256, 2: 2, 1: 1}
 # A constant oracle has no scale of its own, and is often what is left of a cancellation.
 _CONSTANT_ORACLE_SLACK = 1e-4
 
-
 TF32_CAUSE = (
     "probably TF32, which keeps 10 bits of each factor and is the default of a float32 tl.dot\n"
     'pass input_precision="ieee", or give the case a `tolerance` if TF32 is intended'
 )
-_PRODUCTS = ("mm", "matmul", "matmul__", "linear", "einsum", "tensordot", "attention")
-_LARGEST_ERROR = 2.0**-8  # of the largest value; one product gives about a third of this
-_LEAST_WRONG_SHARE = 0.25
+_MATRIX_PRODUCTS = ("mm", "matmul", "matmul__", "linear", "einsum", "tensordot", "attention")
+_TF32_MAX_ERROR = 2.0**-8  # One product errs by about a third of this share of the largest value.
+_TF32_MIN_WRONG_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Expected:
     values: torch.Tensor
     dtype: torch.dtype
     tolerance: Tolerance | None
-    weak: bool  # too little would fail
+    weak: bool  # The check is so lax on these values that wrong outputs could pass.
 
 
 def expect_exactly(reference: torch.Tensor) -> Expected:
@@ -57,7 +56,7 @@ def expect_close(oracle: torch.Tensor, reference: torch.Tensor, narrowest: torch
             right = right[right.isfinite()]
         if right.numel():
             least, most = map(float, torch.aminmax(right))
-            scale = max(-least, most) or 1.0  # squares of large float64 values overflow
+            scale = max(-least, most) or 1.0  # Squares of large float64 values would overflow.
             norm = math.hypot(norm, scale * float(torch.linalg.vector_norm(right / scale)))
             error, count = max(error, widest), count + right.numel()
             low, high = min(low, least), max(high, most)
@@ -70,7 +69,7 @@ def expect_close(oracle: torch.Tensor, reference: torch.Tensor, narrowest: torch
 
 
 def compare(name: str, actual: torch.Tensor, expected: Expected) -> Accuracy:
-    """How close `actual` is. Raises `Failure` where that is not close enough."""
+    """Return how close `actual` is, or raise `Failure` if that is not close enough."""
     if actual.shape != expected.values.shape:
         shapes = f"{list(actual.shape)}, expected {list(expected.values.shape)}"
         raise Failure("incorrect_shape", f"{name} has shape {shapes}")
@@ -144,22 +143,22 @@ def _describe(name: str, actual: torch.Tensor, expected: Expected, wrong: int, f
 
 
 def _chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
-    """Pieces that keep the float64 temporaries small: in cache on a CPU, few on a GPU."""
+    """Yield pieces that keep float64 temporaries small. They fit a CPU's cache; a GPU gets few."""
     if tensors[0].numel():
         size = 1 << 17 if tensors[0].device.type == "cpu" else CHECK_CHUNK
         yield from zip(*(tensor.reshape(-1).split(size) for tensor in tensors), strict=True)
 
 
 def has_products(functions: Iterable[str]) -> bool:
-    """From the names of the torch functions that a reference called."""
-    return any(name.endswith(_PRODUCTS) or name.startswith("conv") for name in functions)
+    """Whether any of these torch functions, which a reference called, multiplies matrices."""
+    return any(name.endswith(_MATRIX_PRODUCTS) or name.startswith("conv") for name in functions)
 
 
 def looks_like_tf32(failure: Failure, expected: Expected) -> bool:
-    """Its errors are everywhere and small. Most faults' errors are in few places, or large."""
+    """TF32's errors are everywhere and small. Most faults' errors are in few places, or large."""
     accuracy = failure.accuracy
     if accuracy is None or expected.dtype != torch.float32 or expected.tolerance is None:
         return False
     low, high = map(float, torch.aminmax(expected.values))
-    small = 0 < accuracy.max_absolute_error < _LARGEST_ERROR * max(-low, high)
-    return small and 1 - accuracy.matched_ratio > _LEAST_WRONG_SHARE
+    small = 0 < accuracy.max_absolute_error < _TF32_MAX_ERROR * max(-low, high)
+    return small and 1 - accuracy.matched_ratio > _TF32_MIN_WRONG_SHARE

@@ -5,7 +5,7 @@ import ctypes
 import torch
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_GPU_CHUNK = 1 << 28  # torch.equal makes a temporary of a byte per element
+_GPU_CHUNK = 1 << 28  # torch.equal makes a temporary of one byte per element.
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
@@ -19,7 +19,7 @@ def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
         return False
     if not (first.is_contiguous() and second.is_contiguous()):
         return torch.equal(as_bits(first), as_bits(second))
-    if first.is_cpu:  # several times quicker than torch.equal
+    if first.is_cpu:  # memcmp is several times quicker than torch.equal.
         return not first.nbytes or not _memcmp(first.data_ptr(), second.data_ptr(), first.nbytes)
     pieces = (as_bits(tensor).view(-1).split(_GPU_CHUNK) for tensor in (first, second))
     return all(map(torch.equal, *pieces))

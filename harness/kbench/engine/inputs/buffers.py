@@ -7,9 +7,9 @@ import torch
 from kbench.engine.inputs.bits import same_bits
 
 BAND_BYTES = 4096
-_ALIGNMENT = 512  # as CUDA's allocator gives
-# A stray read of an input meets NaN. Where the kernel writes, the pattern is another, or a copy
-# that overruns both buffers would leave it as it was.
+_ALIGNMENT = 512  # CUDA's allocator aligns to this too.
+# A stray read of an input meets NaN. Writable buffers get another pattern, because a copy that
+# overruns both buffers would otherwise leave the band unchanged.
 _READ_ONLY, _WRITABLE = 0xFF, 0xA5
 
 _patterns: dict[tuple[str, int], torch.Tensor] = {}

@@ -19,7 +19,7 @@ _Array = NDArray[np.float64]
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510")
 _LN2 = 0.6931471805599453
 
-# Peter Acklam's rational approximations to the normal quantile, good to 1.2e-9.
+# Peter Acklam's rational approximations give the normal quantile to within 1.2e-9.
 _TAIL_BELOW = 0.02425
 _CENTRE_TOP = (
     *(-3.969683028665376e01, 2.209460984245205e02, -2.759285104469687e02),
@@ -42,7 +42,7 @@ _TAIL_BOTTOM = (
 # leading bits are an index and the far tail is as accurate as the centre.
 _SEGMENT_BITS = 7
 _OCTAVES = 32
-_FIRST_SEGMENT = 1022 << _SEGMENT_BITS  # the leading bits of 0.5
+_FIRST_SEGMENT = 1022 << _SEGMENT_BITS  # The table starts at the leading bits of 0.5.
 
 _SINE_TERMS = tuple(
     float((-1) ** k * (2 * _PI) ** (2 * k + 1) / math.factorial(2 * k + 1))
@@ -51,10 +51,10 @@ _SINE_TERMS = tuple(
 
 
 def standard_normal(bits: torch.Tensor) -> torch.Tensor:
-    """Uniform int32 to N(0, 1) in float64: within 5e-6 of the quantile, and out to 6.3."""
+    """Map uniform int32 to N(0, 1) in float64, within 5e-6 of the quantile and out to 6.3."""
     intercepts, slopes = _quantile_table(bits.device)
     centred = bits.to(torch.float64).add_(0.5)
-    rank = centred.abs()  # over 2**32, the probability of the tail
+    rank = centred.abs()  # Divided by 2**32, this is the probability of the tail.
     segment = (rank.view(torch.int64) >> (52 - _SEGMENT_BITS)).sub_(_FIRST_SEGMENT)
     rank.mul_(slopes.index_select(0, segment)).add_(intercepts.index_select(0, segment))
     return rank.copysign_(centred)
@@ -66,7 +66,7 @@ def phase_step(radians: float) -> int:
 
 
 def sine(phase: torch.Tensor) -> torch.Tensor:
-    """Of int64 angles in 2**-64ths of a turn."""
+    """Return the sines of int64 angles, which are in 2**-64ths of a turn."""
     turns = (phase >> 11).to(torch.float64).mul_(1 / (1 << 53))
     result: torch.Tensor = _polynomial(_SINE_TERMS, turns * turns)
     return result.mul_(turns)
@@ -83,7 +83,7 @@ def _quantile_table(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def _quantile(probability: _Array) -> _Array:
-    """For probabilities up to one half."""
+    """Return the normal quantiles of probabilities up to one half."""
     off = probability - 0.5
     centre = off * _polynomial(_CENTRE_TOP, off * off) / _polynomial(_CENTRE_BOTTOM, off * off)
     root = np.sqrt(-2 * _log(probability))

@@ -1,7 +1,7 @@
 """An input's values: the same bytes on any device, with any number of threads, in any release.
 
 Each element depends only on the fill and on its own index, through integer and exactly rounded
-steps. Changing a single byte of any result means raising `spec.model.GENERATOR_VERSION`.
+steps. Changing a single byte of any result means raising `model.case.GENERATOR_VERSION`.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from kbench.model.memory import DRAW_CHUNK
 _CPU_CHUNK = 1 << 15
 _SIGN_BIT = -(1 << 63)
 
-_Stretch = Callable[[int, int], torch.Tensor]  # (start, count) -> those elements
+_Stretch = Callable[[int, int], torch.Tensor]  # It returns `count` elements from index `start`.
 
 
 def generate(spec: Input, device: str = "cpu") -> torch.Tensor:
@@ -71,7 +71,7 @@ def _uniform(spec: Input, index: torch.Tensor) -> _Stretch:
     stream = _stream(spec, index)
     low, high = spec.fill.parameters["low"], spec.fill.parameters["high"]
     middle, step = low / 2 + high / 2, (high / 2 - low / 2) / (1 << 31)
-    first, last = inner_bounds(low, high, spec.dtype)  # rounding must not reach `high`
+    first, last = inner_bounds(low, high, spec.dtype)  # Rounding must not reach `high`.
 
     def stretch(start: int, count: int) -> torch.Tensor:
         centred = stream.pieces(start, count, torch.int32).to(torch.float64).add_(0.5)
@@ -85,12 +85,12 @@ def _randint(spec: Input, index: torch.Tensor) -> _Stretch:
     low, high = int(spec.fill.parameters["low"]), int(spec.fill.parameters["high"])
 
     def narrow(start: int, count: int) -> torch.Tensor:
-        """The remainder of 63 bits, whose bias is under one part in 2**31."""
+        """Take the remainder of 63 bits, whose bias is under one part in 2**31."""
         words = stream.words(start, count).bitwise_and_(~_SIGN_BIT)
         return words.remainder_(high - low + 1).add_(signed(low))
 
     def wide(start: int, count: int) -> torch.Tensor:
-        """Draws just enough bits, and draws again wherever they are out of range."""
+        """Draw just enough bits, and draw again wherever they are out of range."""
         mask = signed((1 << (high - low).bit_length()) - 1)
         values, attempt = stream.words(start, count).bitwise_and_(mask), 0
         # Flipping the sign bit makes the comparison unsigned.

@@ -46,7 +46,7 @@ def encode(values: Sequence[int | float], dtype: DType) -> torch.Tensor:
         return torch.tensor(wrapped, dtype=integers, device="cpu")
     exact = torch.tensor(values, dtype=torch.float64, device="cpu")
     bits = _narrowable(exact, dtype).to(torch_dtype(dtype.name)).view(integers)
-    if dtype.name == "float8_e5m2":  # the top byte of a float16, whatever torch does on overflow
+    if dtype.name == "float8_e5m2":  # Infinity is a float16's top byte, whatever torch does.
         bits.masked_fill_(exact == math.inf, 0x7C).masked_fill_(exact == -math.inf, signed(0xFC, 8))
     return bits.masked_fill_(exact.isnan(), _QUIET_NAN[dtype.name])
 

@@ -24,7 +24,7 @@ class BitStream:
         self._steps = index * signed(_GAMMA)
 
     def words(self, start: int, count: int, attempt: int = 0) -> torch.Tensor:
-        """64 bits each. Every `attempt` is a stream of its own."""
+        """Return `count` words of 64 bits. Every `attempt` is a stream of its own."""
         # Hashing the seed keeps the streams of neighbouring seeds far apart.
         digest = hashlib.sha256(f"{self._seed}/{attempt}".encode()).digest()
         state = self._steps[:count] + signed(int.from_bytes(digest[:8]) + start * _GAMMA)
@@ -41,5 +41,5 @@ class BitStream:
 
 def _xor_shift(state: torch.Tensor, shift: int, scratch: torch.Tensor) -> torch.Tensor:
     torch.bitwise_right_shift(state, shift, out=scratch)
-    # torch shifts the sign in, so mask it off.
+    # Torch shifts the sign in, so mask it off.
     return state.bitwise_xor_(scratch.bitwise_and_((1 << (64 - shift)) - 1))

@@ -1,1 +1,1 @@
-"""Protocols, sampling and statistics, written against `plugins.Device` alone."""
+"""Timers, sampling and ceilings, written against `plugins.Device` alone."""

@@ -20,7 +20,7 @@ _LAPSES_MEANING_SYNC = 5
 class Reading:
     device_ns: float
     host_ns: float
-    lapsed: bool = False  # the hold ended before all was queued, so `device_ns` includes Python
+    lapsed: bool = False  # If the hold ended before all was queued, `device_ns` includes Python.
     page_faults: int = 0
 
 
@@ -29,7 +29,7 @@ def _nothing() -> None:
 
 
 class Bracket:
-    """Holds nothing until `expect` says how long the host needs, since first calls synchronise."""
+    """Times work. First calls synchronise, so it holds the stream only after `expect`."""
 
     def __init__(
         self, device: Device, timer: Timer | None = None, clock: Clock = perf_counter_ns
@@ -40,8 +40,8 @@ class Bracket:
         self.timer = timer or EventTimer(device)
         self._hold_ns = self._shortest_ns = 0.0
         self._lapses = 0
-        self._prelude_ns = _FIRST_PRELUDE_NS  # the host's time to queue it
-        self._prelude_waited = False  # in the latest reading
+        self._prelude_ns = _FIRST_PRELUDE_NS  # The host takes this long to queue the prelude.
+        self._prelude_waited = False  # This refers to the latest reading only.
         self._prelude_always_waits = False
 
     @property
@@ -58,7 +58,7 @@ class Bracket:
         after_stop: Callable[[], None] = _nothing,
         prelude: Callable[[], object] | None = None,
     ) -> Reading:
-        """`prelude` is queued behind the hold, so that no other stream can get ahead of it."""
+        """Time `work`. `prelude` queues behind the hold, so no other stream can get ahead of it."""
         device = self.device
         if prelude and not self.holds_prelude:
             prelude()
@@ -74,7 +74,7 @@ class Bracket:
         prelude: Callable[[], object] | None,
     ) -> Reading:
         device, timer, clock = self.device, self.timer, self.clock
-        mark_stop = timer.stop  # It is looked up now, so that the lookup is not in the sample.
+        mark_stop = timer.stop  # Look it up now, so that the lookup is not in the sample.
         with collector_paused(), contextlib.ExitStack() as afterwards:
             afterwards.callback(device.release)
             self._begin(prelude)
@@ -110,7 +110,7 @@ class Bracket:
         elif self._hold_ns:
             device.hold(self._hold_ns)
         elif device.asynchronous and (self.host_sync or not self.timer.on_device):
-            # Or the work queued ahead would hide some of the Python that such a call pays for.
+            # Work that is still queued would hide some of the Python that such a call pays for.
             device.synchronize()
 
     def _adapt(self, lapsed: bool) -> None:
@@ -122,7 +122,7 @@ class Bracket:
         self._hold_ns = min(4 * self._hold_ns, self._shortest_ns + _HOLD_GROWTH_LIMIT_NS)
         if self._lapses < _LAPSES_MEANING_SYNC:
             return
-        if self._prelude_waited:  # the backend's own eviction synchronises, and not the call
+        if self._prelude_waited:  # The backend's eviction synchronises, rather than the call.
             self._prelude_always_waits = True
             self._lapses, self._hold_ns = 0, self._shortest_ns
         else:

@@ -15,12 +15,12 @@ from kbench.model.outcome import Ceilings
 from kbench.plugins import Device
 from kbench.stats.roofline import TF32
 
-_PASSES = 3  # so that one slow moment does not lower a ceiling
+_PASSES = 3  # Several passes keep one slow moment from lowering a ceiling.
 _REPEATS = 4
 _SHORT_REPEATS = 15
 _MATRIX_SIZES = (128, 256, 512, 1024, 2048, 4096, 8192)
 _LONG_ENOUGH_NS = 10e6
-_TF32_GAIN = 1.25  # a device without TF32 accepts the switch, and runs float32 again
+_TF32_GAIN = 1.25  # A device without TF32 accepts the switch, and runs float32 again.
 
 
 class CeilingMeter:
@@ -67,7 +67,7 @@ class CeilingMeter:
             torch_state.apply(before)
 
     def _matrix_rate(self, dtype: str) -> float:
-        """Of torch's matmul, on ever larger squares. 0 where it has none on this device."""
+        """Return torch's best matmul rate on ever larger squares, or 0 if it has none here."""
         best = 0.0
         for size in _MATRIX_SIZES if "torch" in self._device.languages else ():
             heartbeat.beat(f"measuring the {dtype} matrix rate")

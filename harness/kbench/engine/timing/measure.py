@@ -19,7 +19,7 @@ from kbench.stats.pairs import MAX_BLOCK, abba, block_ratio, block_size, median_
 
 _PRECISION = 0.01
 _MIN_SAMPLES = 10
-_MIN_ROUNDS = 6  # the fewest that give a median a 95% interval
+_MIN_ROUNDS = 6  # No fewer rounds can give a median a 95% interval.
 _MIN_MEASURED_NS = 1e6
 _UNSTABLE = 1.10
 _BLOCK_NS = 10e6
@@ -30,7 +30,7 @@ class Budget:
     """Wall time for each side, eviction and checks included."""
 
     time_ns: float = 0.4e9
-    limit_ns: float = 20e9  # for kernels so slow that even the fewest samples take this long
+    limit_ns: float = 20e9  # This stops kernels too slow to give even the fewest samples.
     samples: int = 2000
 
 
@@ -69,13 +69,13 @@ def measure(
     baseline: Sampler | None = None,
     budget: Budget = Budget(),
 ) -> Measurement:
-    """Both samplers must be warm."""
+    """Sample the candidate, in turns with the baseline if there is one. Both must be warm."""
     series = _Samples(candidate)
     speedup = _interleave(series, _Samples(baseline), budget) if baseline else None
     fixed = candidate.protocol.samples
     while not (reason := _stop_reason(series, budget)):
         series.take(min(series.block_size(), (fixed or budget.samples) - len(series.samples)))
-    if baseline:  # they taint the speedup
+    if baseline:  # A disturbed baseline taints the speedup.
         candidate.warnings |= baseline.warnings & {"throttled", "device_shared"}
     return replace(conclude(candidate, series.samples, reason), speedup=speedup)
 
@@ -106,7 +106,7 @@ def sample_warnings(timing: Timing, resolution_ns: float) -> set[str]:
 
 
 def _interleave(candidate: _Samples, baseline: _Samples, budget: Budget) -> Speedup:
-    """Rounds of A B B A, until the speedup is precise or the budget is spent."""
+    """Run rounds of A B B A, until the speedup is precise or the budget is spent."""
     statistic = candidate.sampler.protocol.statistic
     fixed = candidate.sampler.protocol.samples
     floors = baseline.sampler.resolution_ns, candidate.sampler.resolution_ns
@@ -128,8 +128,8 @@ def _interleave(candidate: _Samples, baseline: _Samples, budget: Budget) -> Spee
         elif spent >= budget.time_ns or is_within(interval, ratio, _PRECISION):
             break
     times = baseline.time_ns(), candidate.time_ns()
-    blur = math.hypot(floors[0] / times[0], floors[1] / times[1])
-    return Speedup(ratio, widened(interval, ratio, blur * ratio), times[0])
+    quantisation = math.hypot(floors[0] / times[0], floors[1] / times[1])
+    return Speedup(ratio, widened(interval, ratio, quantisation * ratio), times[0])
 
 
 def _stop_reason(series: _Samples, budget: Budget) -> StopReason | None:

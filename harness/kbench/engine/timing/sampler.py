@@ -16,16 +16,16 @@ from kbench.model.protocols import KERNELBENCH_FILL_BYTES, Protocol
 from kbench.plugins import Device, DeviceInfo, Telemetry
 
 _WARM_AT_LEAST_NS, _WARM_AT_MOST_NS = 20e6, 100e6
-_SETTLED = 0.02
-_BATCH_NS, _LONGEST_BATCH_NS = 8e6, 20e6  # long enough to dilute the first, coldest call
+_STEADY_SHARE = 0.02
+_BATCH_NS, _LONGEST_BATCH_NS = 8e6, 20e6  # A batch must dilute its first, coldest call.
 _RING_BYTES = 32 << 20
 _MAX_SLOTS = 256
 _MAX_CALLS = 1024
-_MAX_QUEUED_CALLS = 32  # more could fill the launch queue behind the hold
-_LOWEST_CLOCK_SHARE = 0.75  # of the default clock, as in nvbench
+_MAX_QUEUED_CALLS = 32  # More could fill the launch queue behind the hold.
+_LOWEST_CLOCK_SHARE = 0.75  # nvbench uses the same share of the default clock.
 _FIRST_PAUSE_NS, _LONGEST_PAUSE_NS, _ALL_PAUSES_NS = 50e6, 400e6, 2e9
-_STRAY_FAULTS = 32  # the interpreter's own
-_FAULT_RETRIES = 10  # in a row; a kernel that faults more often than this has that cost
+_STRAY_FAULTS = 32  # The interpreter itself can cause this many.
+_FAULT_RETRIES = 10  # A kernel that faults in more samples in a row really has that cost.
 
 
 class Subject(typing.Protocol):
@@ -35,9 +35,9 @@ class Subject(typing.Protocol):
     work is timed. Where the stream is not held, `withhold` and `supply` are left out.
     """
 
-    slot_bytes: int  # It is the size of one slot's inputs and outputs.
-    restorable: bool  # It is false where a call changes its inputs.
-    shares_outputs: bool  # It turns true once calls on two slots have returned the same memory.
+    slot_bytes: int  # This counts one slot's inputs and outputs.
+    restorable: bool  # A call that changes its inputs makes this false.
+    shares_outputs: bool  # This turns true once calls on two slots have returned the same memory.
 
     def active(self) -> AbstractContextManager[None]:
         """The context that every other method is called within."""
@@ -76,7 +76,7 @@ class Subject(typing.Protocol):
 @dataclass(frozen=True)
 class _Batch:
     work: Callable[[], None]
-    indices: tuple[int, ...]  # the slots that it uses, the latest last
+    indices: tuple[int, ...]  # The batch uses these slots, and ends on the last of them.
 
 
 class Sampler:
@@ -98,7 +98,7 @@ class Sampler:
         self.calls_per_sample = 1
         self.warnings: set[str] = set()
         self.labels: dict[str, str] = {}
-        self.paused_ns = 0.0  # for a throttled device to recover
+        self.paused_ns = 0.0  # Pauses let a throttled device recover.
         self._sleep = sleep
         self._subject = subject
         self._own_processes = own_processes
@@ -127,12 +127,12 @@ class Sampler:
                 self._learn_host_time()
                 if self.protocol.batched:
                     self._plan_batches()
-                self._settle()
+                self._warm_until_steady()
         self._host_ns.clear()
         self.device.telemetry()
 
     def block(self, count: int) -> list[float]:
-        """`count` times of one call. A block taken far below the default clock is taken again."""
+        """Return `count` times of one call. A block far below the default clock is retaken."""
         pause_ns = _FIRST_PAUSE_NS
         with self._subject.active():
             while True:
@@ -164,17 +164,17 @@ class Sampler:
         self._sleep(duration_ns / 1e9)
         self.paused_ns += duration_ns
         self.labels["throttle_pauses_s"] = f"{self.paused_ns / 1e9:g}"
-        self.device.telemetry()  # what happened in the pause says nothing of the next block
+        self.device.telemetry()  # What happened in the pause says nothing of the next block.
 
     def _sample(self) -> float:
-        # Bounded: the bracket lengthens its hold, and in the end drops it.
+        # This ends, because the bracket lengthens its hold and finally drops it.
         while (reading := self._read()).lapsed or self._retry_for(reading.page_faults):
             pass
         self._host_ns.append(reading.host_ns / self.calls_per_sample)
         return reading.device_ns / self.calls_per_sample
 
     def _retry_for(self, page_faults: int) -> bool:
-        """Kbench's own allocations split the heap, and then a call's output is on new pages."""
+        """Whether to retake a sample. Our allocations split the heap, so outputs get new pages."""
         if self._fault_retries:
             faulted = page_faults > _STRAY_FAULTS
             self._fault_retries = self._fault_retries - 1 if faulted else _FAULT_RETRIES
@@ -225,7 +225,7 @@ class Sampler:
         call_ns = max(min(self._sample() for _ in range(2)), self.resolution_ns)
         slots = self._ring_size()
         self._subject.grow(slots)
-        if call_ns < _BATCH_NS / 4:  # a lone short call reads long: ask a batch instead
+        if call_ns < _BATCH_NS / 4:  # A lone short call reads too long, so time a batch instead.
             self._use([[call % slots for call in range(8)]])
             self.bracket.expect(8 * self._call_host_ns)
             call_ns = max(min(self._sample() for _ in range(2)), self.resolution_ns)
@@ -253,15 +253,15 @@ class Sampler:
         self.labels["ring_slots"] = str(slots)
         return slots
 
-    def _settle(self) -> None:
+    def _warm_until_steady(self) -> None:
         began = self.bracket.clock()
         readings = [self._sample()]
-        longest_ns = _WARM_AT_MOST_NS / self._own_processes  # each of them warms the one device
+        longest_ns = _WARM_AT_MOST_NS / self._own_processes  # Every process warms the same device.
         while (spent := self.bracket.clock() - began) < longest_ns:
             if spent >= _WARM_AT_LEAST_NS and len(readings) >= 4:
                 half = len(readings) // 2
                 earlier, later = median(readings[-2 * half : -half]), median(readings[-half:])
-                if abs(earlier - later) <= max(_SETTLED * later, self.resolution_ns):
+                if abs(earlier - later) <= max(_STEADY_SHARE * later, self.resolution_ns):
                     return
             readings.append(self._sample())
 

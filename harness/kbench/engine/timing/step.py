@@ -9,18 +9,18 @@ from time import perf_counter_ns
 
 from kbench.plugins import Device
 
-# The longest pause and the number of readings. A coarse timer needs long pauses to move at all.
+# Each attempt has a longest pause and a number of readings. Only long pauses move a coarse timer.
 _ATTEMPTS = ((20e3, 256), (200e3, 128), (2e6, 64), (20e6, 32), (100e6, 16))
 _ENOUGH_GAPS = 4
-_MOST = 0.75
-_JITTER_NS = 4.0  # an MI250X's readings stray this far from its grid
+_MAJORITY = 0.75
+_JITTER_NS = 4.0  # An MI250X's readings stray this far from its grid.
 
 
 def measure_step(device: Device) -> float | None:
-    """None for a timer that hardly moves in a tenth of a second."""
-    chance = random.Random(0)  # evenly spaced pauses would make a grid of their own
+    """Return the timer's step in nanoseconds, or None if it hardly moves in a tenth of a second."""
+    rng = random.Random(0)  # Evenly spaced pauses would make a grid of their own.
     for longest_ns, count in _ATTEMPTS:
-        readings = [_read_pause(device, chance.uniform(0, longest_ns)) for _ in range(count)]
+        readings = [_read_pause(device, rng.uniform(0, longest_ns)) for _ in range(count)]
         if step := step_of(readings):
             return step
     return None
@@ -33,23 +33,23 @@ def step_of(readings: Sequence[float]) -> float | None:
     """
     common, covered = [], 0
     for value, count in Counter(map(round, readings)).most_common():
-        if covered < _MOST * len(readings):
+        if covered < _MAJORITY * len(readings):
             common.append(value)
             covered += count
-    # Gaps, and not the readings themselves, which may all carry the same offset.
+    # Use the gaps, because the readings themselves may all carry the same offset.
     gaps = [high - low for low, high in pairwise(sorted(common))]
     if len(gaps) < _ENOUGH_GAPS:
         return None
     fitting = (step for step in sorted(set(gaps), reverse=True) if _fits(step, gaps))
-    step = next(fitting, math.gcd(*gaps))  # on a busy machine, no gap may be a single step
-    # Most of a few gaps can be even by chance, and then one that is half as long gives it away.
+    step = next(fitting, math.gcd(*gaps))  # On a busy machine, every gap may span several steps.
+    # With few gaps, most can be an even number of steps by chance. A gap half as long reveals that.
     return step / 2 if step / 2 in gaps else float(step)
 
 
 def _fits(step: int, gaps: Sequence[int]) -> bool:
     slack = max(min(_JITTER_NS, step / 8), step / 1000)
     misses = [abs(gap - step * round(gap / step)) for gap in gaps if gap > slack]
-    return sum(miss <= slack for miss in misses) >= max(_ENOUGH_GAPS, _MOST * len(misses))
+    return sum(miss <= slack for miss in misses) >= max(_ENOUGH_GAPS, _MAJORITY * len(misses))
 
 
 def _read_pause(device: Device, pause_ns: float) -> float:

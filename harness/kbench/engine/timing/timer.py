@@ -8,13 +8,13 @@ from typing import Any
 from kbench.model.protocols import HOST_CLOCK
 from kbench.plugins import Device
 
-Clock = Callable[[], float]  # It gives the host's time in nanoseconds.
+Clock = Callable[[], float]  # A clock gives the host's time in nanoseconds.
 
 
 class Timer(typing.Protocol):
     """A sample calls `start`, the work, `stop`, and then `elapsed_ns` once the device is idle."""
 
-    resolution_ns: float  # It is the least difference that two readings can show.
+    resolution_ns: float  # Two readings cannot differ by less than this.
     on_device: bool  # Its marks queue behind a hold, which keeps the host's time out of a sample.
 
     def start(self) -> Any:

@@ -1,8 +1,8 @@
-"""Whether eviction evicts. It runs in a worker.
+"""The check that a backend's eviction really empties the cache. It runs in a worker.
 
 A buffer is read three ways: again at once, after the backend's eviction, and after a sweep of far
 more memory. The second should cost about what the third does. A sweep also pushes out code and
-page tables, so each time is taken less that of a tiny read in the same conditions.
+page tables, so the time of a tiny read in the same conditions is subtracted from each time.
 """
 
 from collections.abc import Callable
@@ -22,10 +22,10 @@ from kbench.worker.self_test.readings import LEAST_ROUNDS, read, rounds, typical
 _Call = Callable[[], object]
 
 _TINY_BYTES = 256 << 10
-_SIZES = (1 << 20, 4 << 20, 16 << 20)  # not from the declared cache, which may be the fault
+_SIZES = (1 << 20, 4 << 20, 16 << 20)  # These ignore the declared cache size, which may be wrong.
 _LEAST_SWEEP_BYTES = 256 << 20
 _READINGS = 5
-_LEAST_GAIN = 0.15  # of the warm time
+_LEAST_GAIN = 0.15  # A cache shows if a sweep adds more than this share of the warm time.
 _LEAST_SHARE = 0.5
 _ROUNDS_THAT_AGREE = 0.7
 
@@ -34,7 +34,7 @@ _ROUNDS_THAT_AGREE = 0.7
 class _Reader:
     what: str
     call: _Call
-    unpinned: _Call  # the same work, on lines that any sweep displaces
+    unpinned: _Call  # This does the same work, on lines that any sweep displaces.
     warm: list[float] = field(default_factory=list)
     evicted: list[float] = field(default_factory=list)
     swept: list[float] = field(default_factory=list)
@@ -55,8 +55,8 @@ class _Reader:
 
 def eviction(device: Device) -> Finding:
     sweep_bytes = max(8 * device.info.cache_bytes, _LEAST_SWEEP_BYTES)
-    sweep = _reading(device, min(sweep_bytes, device.free_bytes() // 4) & ~0xFFFFF)
-    calls = {nbytes: _reading(device, nbytes) for nbytes in (_TINY_BYTES, *_SIZES)}
+    sweep = _read_probe(device, min(sweep_bytes, device.free_bytes() // 4) & ~0xFFFFF)
+    calls = {nbytes: _read_probe(device, nbytes) for nbytes in (_TINY_BYTES, *_SIZES)}
     readers = [_Reader(f"{n >> 20} MiB", call, call) for n, call in calls.items() if call]
     if sweep is None or len(readers) < len(calls):
         return Finding("skipped", "the backend's `probes` cannot read enough memory")
@@ -115,12 +115,12 @@ def _pinned(device: Device, sweep: _Call) -> Finding:
             )
             for nbytes in (_TINY_BYTES, min(device.info.cache_bytes // 4, max(_SIZES)))
         ]
-    except Exception as error:  # Triton needs a C compiler, which a container may lack
+    except Exception as error:  # Triton needs a C compiler, which a container may lack.
         reason = str(error).strip().partition("\n")[0]
         return Finding("skipped", f"`evict_last` was not tried, as Triton failed: {reason}")
     return _judge(device, sweep, *readers)
 
 
-def _reading(device: Device, nbytes: int) -> _Call | None:
+def _read_probe(device: Device, nbytes: int) -> _Call | None:
     probes = {probe.kind: probe.call for probe in device.probes(nbytes)}
     return probes.get("read") or probes.get("update") or probes.get("copy")

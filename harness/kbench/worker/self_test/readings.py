@@ -13,7 +13,7 @@ _PATIENCE_S = 5.0
 
 
 def rounds(doing: str) -> Iterator[int]:
-    """Counts from 1. A check fails only at the end, having waited this long for a quiet moment."""
+    """Count rounds from 1 until a deadline, so that a check can wait for a quiet moment."""
     deadline, number = time.monotonic() + _PATIENCE_S, 0
     while number < LEAST_ROUNDS or time.monotonic() < deadline:
         heartbeat.beat(doing)
@@ -27,7 +27,7 @@ def read(
     count: int,
     prelude: Callable[[], object] | None = None,
 ) -> list[float]:
-    """Through the bracket that times kernels. The call has always just run, before `prelude`."""
+    """Time a call as kernels are timed. The call has always just run, before `prelude`."""
     bracket = Bracket(device)
     call()
     device.synchronize()

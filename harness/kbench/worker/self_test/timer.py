@@ -22,14 +22,14 @@ _SCALE_NS = 3e6
 _PYTHON_NS = 200e3
 _LEAD_NS = 100e3
 _SHORT_SHARE, _SHORT_FLOOR_NS = 0.05, 1e3
-_WAKING_NS = 10e3  # a CPU driver's threads fall asleep between kernels, or do not
+_WAKING_NS = 10e3  # A CPU driver's threads may or may not fall asleep between kernels.
 _READINGS = 9
 _COARSEST_STEP_NS = 10e3
-_SYNCHRONISING_CALLS = 12  # enough for the bracket to give up its hold
+_SYNCHRONISING_CALLS = 12  # The bracket gives up its hold within this many calls.
 
 
 def long_call(device: Device) -> Finding:
-    """The host waits at least as long as the device works, so the closest try is the truest."""
+    """Compare the timer with the host's clock. The host only adds time, so the best try counts."""
     work = _long_work(device)
     # A CPU's backend may rightly count the time that the process used.
     clocks = [perf_counter_ns, *([time.process_time_ns] if device.info.is_cpu else [])]
@@ -81,7 +81,7 @@ def short_calls(device: Device) -> Finding:
         scales = 1.0, net[_SCALE_NS, 0.0] / _SCALE_NS
         excess = {}
         for spin, python in points:
-            counted = 0.0 if device.asynchronous else python  # elsewhere the host is the device
+            counted = 0.0 if device.asynchronous else python  # A synchronous device counts Python.
             error = min(abs(net[spin, python] - counted - spin * scale) for scale in scales)
             excess[spin, python] = error - _SHORT_SHARE * spin - floor_ns
         wrong = [point for point in points if excess[point] > doubt(series[point], empty)]
@@ -115,7 +115,7 @@ def step(device: Device) -> Finding:
 
 
 def synchronising_call(device: Device) -> Finding:
-    """If it hangs, the supervisor's timeout makes that the finding."""
+    """Time a call that synchronises. If it hangs, the parent's timeout makes that the finding."""
     if not device.asynchronous:
         return Finding("skipped", "the device is synchronous, so nothing is ever held")
     heartbeat.beat("timing a call that synchronises")
