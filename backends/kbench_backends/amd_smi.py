@@ -6,7 +6,7 @@ from typing import Any
 
 from kbench.plugins import Telemetry
 
-# Counters of time spent throttled, on parts that have no `throttle_status`.
+# These count the time spent throttled, on parts that have no `throttle_status`.
 _RESIDENCIES = (
     "prochot_residency_acc",
     "ppt_residency_acc",
@@ -18,7 +18,7 @@ _RECOUNT_S = 1.0
 
 
 class AmdSmi:
-    """Reads, and never sets. A field that a part lacks comes back as the text "N/A"."""
+    """A read-only view of one GPU. A field that a part lacks comes back as the text "N/A"."""
 
     def __init__(self, library: Any, handle: Any, default_clock_mhz: int | None) -> None:
         self._library = library
@@ -29,7 +29,7 @@ class AmdSmi:
 
     @classmethod
     def open(cls, bus: str, default_clock_mhz: int | None) -> "AmdSmi | None":
-        with contextlib.suppress(Exception):  # its import fails in many ways without ROCm
+        with contextlib.suppress(Exception):  # Without ROCm, the import fails in many ways.
             import amdsmi
 
             amdsmi.amdsmi_init()

@@ -34,7 +34,8 @@ class CpuDevice(Device):
             product=product,
             architecture=platform.machine(),
             resolution_ns=time.get_clock_info("perf_counter").resolution * 1e9,
-            memory_bytes=round(psutil.virtual_memory().total / 2**30) << 30,  # it varies by boot
+            # The total varies from boot to boot, so it is rounded to whole GiB.
+            memory_bytes=round(psutil.virtual_memory().total / 2**30) << 30,
             cache_bytes=host.last_level_cache_bytes() or DeviceInfo.cache_bytes,
             is_cpu=True,
             uuid=host.identity(),
@@ -72,14 +73,14 @@ class CpuDevice(Device):
         return host.poisoning_malloc()
 
     def probes(self, nbytes: int) -> list[Probe]:
-        """Also libc's copy and fill, which may skip the cache as torch's do not."""
+        """Add libc's copy and fill, which may bypass the cache where torch's do not."""
         source, target = self._buffer(nbytes), torch.ones(nbytes, dtype=torch.uint8)
         threads, cores = torch.get_num_threads(), host.cores()
         pool, share = ThreadPoolExecutor(threads), -(-nbytes // threads)
 
         def on_every_core(work: Callable[[int, int], object]) -> Callable[[], object]:
             def part(at: int, core: int) -> object:
-                os.sched_setaffinity(0, {core})  # or two threads may wake on one
+                os.sched_setaffinity(0, {core})  # Otherwise two threads may wake on one core.
                 return work(at, min(share, nbytes - at))
 
             return lambda: list(pool.map(part, range(0, nbytes, share), itertools.cycle(cores)))

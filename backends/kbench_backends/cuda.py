@@ -12,7 +12,7 @@ from kbench_backends.gpu import TorchGpu, bus_id, default_clock_mhz, device_prop
 from kbench_backends.nvml import Nvml
 from kbench_backends.packages import CUPY, TRITON, versions
 
-_PERSISTING_LIMIT = 6  # CU_LIMIT_PERSISTING_L2_CACHE_SIZE
+_PERSISTING_LIMIT = 6  # CUDA calls this CU_LIMIT_PERSISTING_L2_CACHE_SIZE.
 
 
 class CudaDevice(TorchGpu):
@@ -50,7 +50,7 @@ class CudaDevice(TorchGpu):
         self._first_limit = self._persisting_limit()
 
     def unpin_cache(self) -> None:
-        """Torch has no call for this. Before sm_80, and under MIG, the driver declines it."""
+        """Ask the driver, since torch has no such call. It declines before sm_80 and under MIG."""
         self._driver.cuCtxResetPersistingL2Cache()
         if self._persisting_limit() != self._first_limit:
             self._driver.cuCtxSetLimit(_PERSISTING_LIMIT, ctypes.c_size_t(self._first_limit))
@@ -71,7 +71,7 @@ class CudaDevice(TorchGpu):
 
 
 def _open_driver() -> ctypes.CDLL:
-    """Torch has loaded it already, and has made its context current on this thread."""
+    """Open the driver, which torch has loaded and whose context is current on this thread."""
     return ctypes.CDLL("libcuda.so.1")
 
 

@@ -50,12 +50,12 @@ class TorchGpu(Device):
     def __init__(self, index: int, info: DeviceInfo) -> None:
         super().__init__(index, info)
         self.torch_device = f"cuda:{index}"
-        # Left set in a shell, it would have Triton's interpreter timed, under inductor too.
+        # If a shell left this set, Triton's interpreter would be timed, under inductor too.
         os.environ["TRITON_INTERPRET"] = "0"
         _count_devices()
         torch.cuda.set_device(index)
         self._stream = torch.cuda.default_stream(index)
-        self._side = torch.cuda.Stream(index)  # the default stream cannot be captured
+        self._side = torch.cuda.Stream(index)  # The default stream cannot be captured.
         # Torch creates an event when it is first recorded, which must not be inside a sample.
         self._events = itertools.cycle(
             [torch.cuda.Event(enable_timing=True) for _ in range(_EVENTS)]
@@ -90,9 +90,9 @@ class TorchGpu(Device):
         try:
             with torch.cuda.stream(self._side):
                 with _refusing_to_synchronise():
-                    work()  # libraries set up a workspace for each new stream
+                    work()  # Libraries set up a workspace for each new stream.
                 self.synchronize()
-                self.use_stream(self._side)  # the work may leave another stream current
+                self.use_stream(self._side)  # The work may leave another stream current.
                 graph.capture_begin(pool)
                 try:
                     work()
@@ -147,7 +147,7 @@ class TorchGpu(Device):
         # next `empty_cache` fails an assertion. Where it has been ended already, this raises.
         with contextlib.suppress(RuntimeError):
             torch._C._cuda_endAllocateToPool(self.index, pool)
-        self._side = torch.cuda.Stream(self.index)  # ROCm 7.2 leaves the old one invalidated
+        self._side = torch.cuda.Stream(self.index)  # ROCm 7.2 leaves the old one invalidated.
         # The runtime hands the capture's error to the next launch: let that be ours.
         with contextlib.suppress(RuntimeError):
             torch.ones(1, device=self.torch_device)
@@ -155,9 +155,9 @@ class TorchGpu(Device):
 
 @contextlib.contextmanager
 def _refusing_to_synchronise() -> Iterator[None]:
-    """It is far cleaner to fail here than in the middle of a capture."""
+    """Make a synchronisation raise, since failing here is cleaner than failing mid-capture."""
     before = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+    with warnings.catch_warnings(action="ignore"):  # Torch warns that the mode is a prototype.
         torch.cuda.set_sync_debug_mode("error")
     try:
         yield

@@ -22,12 +22,12 @@ def cores() -> list[int]:
 
 
 def identity() -> str:
-    """Runs on the same cores take turns."""
+    """Name this set of cores, so that runs on the same cores take turns."""
     return f"cpu-{hashlib.sha256(str(cores()).encode()).hexdigest()[:8]}"
 
 
 def processor() -> tuple[str, str]:
-    """Vendor and product."""
+    """Return the processor's vendor and product."""
     fields = dict(re.findall(r"^(.+?)\s*: (.+)$", _read(Path("/proc/cpuinfo")), re.MULTILINE))
     vendors = {"GenuineIntel": "intel", "AuthenticAMD": "amd"}
     product = fields.get("model name") or f"{platform.machine()} processor"
@@ -35,7 +35,7 @@ def processor() -> tuple[str, str]:
 
 
 def last_level_cache_bytes() -> int | None:
-    """Summed over our cores, which need not share one."""
+    """Sum the last-level caches of this process's cores, which need not share one."""
     caches: dict[tuple[int, str], int] = {}
     for core in cores():
         for index in Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*"):
@@ -64,7 +64,7 @@ def waited_for_a_core_ns() -> int:
 
 
 def keep_freed_memory() -> None:
-    """Or each large tensor is new pages, and a sample measures the page faults."""
+    """Stop malloc from unmapping memory, so that a sample does not measure page faults."""
     _mallopt(_M_MMAP_MAX, 0)
     _mallopt(_M_TRIM_THRESHOLD, -1)
 
@@ -76,7 +76,7 @@ def return_freed_memory() -> None:
 
 @contextlib.contextmanager
 def poisoning_malloc() -> Iterator[None]:
-    _mallopt(_M_PERTURB, 0x100)  # new memory gets the complement of the low byte: 0xFF
+    _mallopt(_M_PERTURB, 0x100)  # New memory gets the complement of the low byte, 0xFF.
     try:
         yield
     finally:
@@ -84,7 +84,7 @@ def poisoning_malloc() -> Iterator[None]:
 
 
 def stop_openmp_threads() -> None:
-    """They spin for milliseconds after a torch op. The next op starts them again."""
+    """Stop OpenMP's threads, which spin for milliseconds after an op. The next op restarts them."""
     if hasattr(_libc, "omp_pause_resource_all"):
         _libc.omp_pause_resource_all(_OMP_PAUSE_SOFT)
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from kbench.plugins import Telemetry
 
-# NVML's reasons: power cap, hardware slowdown, software and hardware thermal, power brake.
+# The bits mean power cap, hardware slowdown, software thermal, hardware thermal and power brake.
 _THROTTLED = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
 
 
 class Nvml:
-    """Reads, and never sets. NVML's own numbering ignores CUDA_VISIBLE_DEVICES."""
+    """A read-only view of one GPU. NVML's own numbering ignores CUDA_VISIBLE_DEVICES."""
 
     def __init__(self, library: Any, handle: Any, default_clock_mhz: int | None) -> None:
         self._library = library
@@ -27,7 +27,7 @@ class Nvml:
             pynvml.nvmlInit()
             try:
                 handle = pynvml.nvmlDeviceGetHandleByUUID(uuid)
-            except pynvml.NVMLError:  # a MIG instance: its parent has the clocks
+            except pynvml.NVMLError:  # A MIG instance's clocks are its parent's.
                 handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus)
             return cls(pynvml, handle, default_clock_mhz)
         return None
@@ -38,7 +38,7 @@ class Nvml:
 
     def read(self) -> Telemetry:
         reasons = self._ask("GetCurrentClocksEventReasons")
-        if reasons is None:  # its name before driver 535
+        if reasons is None:  # The query had another name before driver 535.
             reasons = self._ask("GetCurrentClocksThrottleReasons")
         return Telemetry(
             throttled=bool((reasons or 0) & _THROTTLED),
@@ -50,5 +50,5 @@ class Nvml:
     def _ask(self, query: str, *arguments: object) -> Any:
         try:
             return getattr(self._library, f"nvmlDevice{query}")(self._handle, *arguments)
-        except (self._library.NVMLError, AttributeError):  # not in this driver, or these bindings
+        except (self._library.NVMLError, AttributeError):  # The driver or bindings lack it.
             return None

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Drivers report anything from the L1 up as the cache, so evict as for the largest GPU's.
 _GPU_CACHE_BYTES = 256 << 20
-_SHORTEST_HOLD_NS = 10e6  # `release` ends it early, so a long one costs nothing
+_SHORTEST_HOLD_NS = 10e6  # `release` ends a hold early, so a long one costs nothing.
 _VECTOR_BYTES = 64
 _CALIBRATION_NS = 2e6
 _SOURCE = """
@@ -68,14 +68,14 @@ class OpenClDevice(Device):
         self.record().wait()
 
     def record(self) -> cl.Event:
-        """An empty kernel, since some drivers give markers no times."""
+        """Enqueue an empty kernel, since some drivers give markers no times."""
         return self._cl.enqueue_nd_range_kernel(self.queue, self._kernels["mark"], (1,), None)
 
     def elapsed_ns(self, start: cl.Event, stop: cl.Event) -> float:
         return float(max(stop.profile.start - start.profile.end, 0))
 
     def fired(self, event: cl.Event) -> bool:
-        """Without the hold, a driver may just not have been flushed yet: that is no better."""
+        """Say yes once the hold has ended, since a pending event may then only await a flush."""
         return not self._gate
 
     def synchronize(self) -> None:
@@ -94,7 +94,7 @@ class OpenClDevice(Device):
             self._timer.cancel()
             self._timer.join()
             self._timer = None
-            # In this order, since PyOpenCL keeps the GIL in a flush that a driver may block in.
+            # Open the gate first: PyOpenCL keeps the GIL in a flush, where a driver may block.
             self._open_gate()
             self.queue.flush()
 
@@ -103,11 +103,13 @@ class OpenClDevice(Device):
 
     def evict(self) -> None:
         nbytes = self._within_limit(2 * self.info.cache_bytes)
-        self._launch("read_all", nbytes, self._own(nbytes), self._own(_VECTOR_BYTES))
+        self._launch(
+            "read_all", nbytes, self._kept_buffer(nbytes), self._kept_buffer(_VECTOR_BYTES)
+        )
 
     def fill(self, nbytes: int) -> None:
         nbytes = self._within_limit(nbytes)
-        self._launch("fill_all", nbytes, self._own(nbytes, 1))
+        self._launch("fill_all", nbytes, self._kept_buffer(nbytes, 1))
 
     def telemetry(self) -> Telemetry:
         return self._monitor.read() if self._monitor else Telemetry()
@@ -135,7 +137,7 @@ class OpenClDevice(Device):
         size, queue = self._within_limit(nbytes), self.queue
         if size < nbytes:
             return []
-        source, target = self._own(size), self._own(size, 1)
+        source, target = self._kept_buffer(size), self._kept_buffer(size, 1)
         return [
             Probe("copy", lambda: self._launch("copy_all", size, source, target)),
             Probe("copy", lambda: self._cl.enqueue_copy(queue, target, source)),
@@ -156,7 +158,7 @@ class OpenClDevice(Device):
             steps *= 4
 
     def _spin(self, steps: int) -> cl.Event:
-        out = self._own(_VECTOR_BYTES)
+        out = self._kept_buffer(_VECTOR_BYTES)
         event: cl.Event = self._kernels["spin"](self.queue, (1,), None, out, np.uint32(steps))
         return event
 
@@ -170,7 +172,7 @@ class OpenClDevice(Device):
     def _within_limit(self, nbytes: int) -> int:
         return min(nbytes, self.queue.device.max_mem_alloc_size) & ~0xFFFF
 
-    def _own(self, nbytes: int, number: int = 0) -> cl.Buffer:
+    def _kept_buffer(self, nbytes: int, number: int = 0) -> cl.Buffer:
         if (nbytes, number) not in self._buffers:
             self._buffers[nbytes, number] = self._filled(nbytes, 1)
         return self._buffers[nbytes, number]

@@ -11,7 +11,7 @@ from kbench_backends.amd_smi import AmdSmi
 from kbench_backends.nvml import Nvml
 
 _DEVICE_UUID_KHR, _DEVICE_PCI_BUS_INFO_KHR = 0x106A, 0x410F
-_KHR_BYTES = 16  # of either answer
+_KHR_BYTES = 16  # Both queries answer with this many bytes.
 _PCI_DRIVERS = Path("/sys/bus/pci/drivers")
 
 
@@ -21,7 +21,7 @@ def vendor(device: Any) -> str:
 
 
 def identity(device: Any) -> str | None:
-    """Spelt as the cuda or the rocm backend spells the same card's."""
+    """Return the card's identity, spelt as the cuda or the rocm backend spells it."""
     bus, own = _bus_id(device), _uuid(device)
     if vendor(device) == "nvidia":
         nvml = Nvml.open(f"GPU-{own}", bus or "")
@@ -48,7 +48,7 @@ def _bus_id(device: Any) -> str | None:
         domain = _domain("nvidia", bus, slot)
     elif "cl_amd_device_attribute_query" in extensions:
         place = device.topology_amd
-        bus, slot = place.bus & 0xFF, place.device  # its bus is a signed byte
+        bus, slot = place.bus & 0xFF, place.device  # AMD gives the bus as a signed byte.
         domain = _domain("amdgpu", bus, slot)
     else:
         return None
@@ -56,7 +56,7 @@ def _bus_id(device: Any) -> str | None:
 
 
 def _domain(driver: str, bus: int, slot: int) -> int:
-    """The vendors' older queries leave it out, so it is looked up among the driver's cards."""
+    """Look up the PCI domain among the driver's cards, since the older queries leave it out."""
     cards = list((_PCI_DRIVERS / driver).glob(f"*:{bus:02x}:{slot:02x}.0"))
     return int(cards[0].name.partition(":")[0], 16) if len(cards) == 1 else 0
 

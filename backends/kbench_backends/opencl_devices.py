@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def devices() -> list[cl.Device]:
-    """GPUs first."""
+    """Return every OpenCL device, with the GPUs first."""
     try:
         import pyopencl as cl
     except ImportError:

@@ -7,7 +7,7 @@ TRITON = ("triton", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm")
 
 
 def versions(**libraries: tuple[str, ...]) -> dict[str, str]:
-    """Each library is named with the distributions that it may come in. Imports none of them."""
+    """Find each library's version among the distributions that it may come in, importing none."""
     found = {}
     for library, distributions in libraries.items():
         for distribution in distributions:

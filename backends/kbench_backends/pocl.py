@@ -8,16 +8,16 @@ import struct
 from pathlib import Path
 from typing import Any
 
-_DEVICE_BYTES = 1024  # the name's pointer lies within this much of the device's structure
-# The processors that PoCL builds its libraries for, by the feature that selects each library.
+_DEVICE_BYTES = 1024  # The name's pointer lies within this much of the device's structure.
+# PoCL builds a library for each of these processors, and selects it by the feature.
 _NAMES = {"avx512f": "skylake-avx512", "avx2": "haswell", "sse2": "x86-64"}
-# What LLVM 14 calls Zen 5, Zen 4 and Raptor Lake, with a feature that shows the name to be wrong.
+# LLVM 14 gives Zen 5, Zen 4 and Raptor Lake these names. The feature shows that a name is wrong.
 _MISTAKES = {"generic": "sse2", "znver3": "avx512f", "goldmont": "avx2"}
 
 
 def pin_threads() -> None:
-    """Left alone, two of its threads often wake on one core, and a call takes twice as long."""
-    # It puts thread N on core N, whichever cores this process was given.
+    """Pin PoCL's threads. Otherwise two often wake on one core, and a call takes twice as long."""
+    # PoCL puts thread N on core N, whichever cores this process was given.
     if len(os.sched_getaffinity(0)) == os.cpu_count():
         os.environ.setdefault("POCL_AFFINITY", "1")
 
@@ -51,7 +51,7 @@ def misnaming(
 
 
 def _replace_name(device_address: int, wrong: str, right: str) -> None:
-    """Only where exactly one field of the device points at the wrong name."""
+    """Replace the name, but only if exactly one field of the device points at the wrong one."""
     fields = _fields_naming(wrong.encode(), device_address)
     if len(fields) == 1:
         strdup = ctypes.CDLL(None).strdup  # PoCL frees the string, so libc must allocate it.
@@ -60,7 +60,7 @@ def _replace_name(device_address: int, wrong: str, right: str) -> None:
 
 
 def _fields_naming(name: bytes, address: int) -> list[int]:
-    """Through /proc, where following a field that is no pointer is an error and not a crash."""
+    """Find the fields that point at `name`. In /proc, a bad pointer is an error, not a crash."""
     with Path("/proc/self/mem").open("rb", buffering=0) as memory:
 
         def read(at: int, size: int) -> bytes:

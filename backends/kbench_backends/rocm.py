@@ -50,7 +50,7 @@ def _describe(properties: Any) -> DeviceInfo:
         timer="hip_events",
         memory_bytes=properties.total_memory,
         cache_bytes=max([properties.L2_cache_size, *behind]),
-        uuid=f"pci-{bus_id(properties)}",  # consumer cards have no UUID
+        uuid=f"pci-{bus_id(properties)}",  # Consumer cards have no UUID.
         driver=driver.read_text().strip() if driver.exists() else None,
         toolkit=torch.version.hip,
         libraries=versions(triton=TRITON, cupy=CUPY),

@@ -34,7 +34,7 @@ _classify = mix.Classifier(
 
 
 def with_assembly(report: KernelReport, assembly: str, symbol: str) -> KernelReport:
-    """Every figure of one kernel of a module. Its shared bytes are the static ones."""
+    """Add the figures of one kernel of a module. Only static shared memory is counted."""
     functions = _reachable(assembly, symbol)
     if not functions:
         return report
@@ -63,7 +63,7 @@ def kernel_symbols(assembly: str) -> list[str]:
 
 
 def _function(assembly: str, symbol: str) -> str | None:
-    """From its label to the end of the compiler's comments on it."""
+    """Return a function's text, from its label to the end of the compiler's comments on it."""
     body = rf"^{re.escape(symbol)}:.*?^\.Lfunc_end\d+:"
     summary = r"(?:(?:\n[ \t][^\n]*)*(?:\n;[^\n]*)+)?"
     match = re.search(body + summary, assembly, re.MULTILINE | re.DOTALL)
@@ -71,7 +71,7 @@ def _function(assembly: str, symbol: str) -> str | None:
 
 
 def _reachable(assembly: str, symbol: str) -> list[str]:
-    """A kernel and the functions that it calls."""
+    """Return the text of a kernel and of each function that it calls."""
     defined = set(re.findall(r"^\s*\.type\s+(\S+),@function", assembly, re.MULTILINE))
     symbols, functions = [symbol], []
     for name in symbols:
@@ -91,12 +91,12 @@ def _metadata(assembly: str, symbol: str) -> dict[str, int]:
 
 
 def _spill_bytes(listing: str, private: int | None, spilled_registers: int | None) -> int | None:
-    """Bytes stored to memory. LLVM's own count includes moves to accumulation registers."""
+    """Count bytes spilt to memory. LLVM's own count includes moves to accumulation registers."""
     if private == 0:
         return 0
     if stores := _SPILL.findall(listing):
         return sum(map(int, stores))
-    if "; %bb." in listing or spilled_registers == 0:  # commented assembly would have said
+    if "; %bb." in listing or spilled_registers == 0:  # Commented assembly marks every spill.
         return 0
     return None if spilled_registers is None else 4 * spilled_registers
 
@@ -111,7 +111,7 @@ def _classes(listing: str, may_use_scratch: bool) -> list[tuple[str, str]]:
 
 
 def _scratch_descriptor(listing: str) -> str | None:
-    """The registers by which older GPUs reach private memory with global memory's opcodes."""
+    """Find the registers by which older GPUs reach private memory with global memory's opcodes."""
     if ".amdhsa_user_sgpr_private_segment_buffer 1" not in listing or "\tscratch_" in listing:
         return None
     if spill := re.search(r"buffer_store\w+ .*(s\[\d+:\d+\]).* Spill", listing):

@@ -11,8 +11,8 @@ from pathlib import Path
 from kbench.installation import cache_folder
 
 
-def remembered(key: object, compute: Callable[[], str]) -> str:
-    """A damaged entry or an unwritable folder only costs time. Failures are never kept."""
+def cached(key: object, compute: Callable[[], str]) -> str:
+    """Compute a text once. A damaged entry or unwritable folder costs time; no error is kept."""
     path = cache_folder() / "compile" / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.gz"
     with contextlib.suppress(OSError, EOFError, zlib.error):
         if text := gzip.decompress(path.read_bytes()).decode():
@@ -27,6 +27,6 @@ def remembered(key: object, compute: Callable[[], str]) -> str:
 
 
 def stamp(program: str) -> tuple[str, int, int]:
-    """Changes when the program is replaced."""
+    """Return a key that changes when the program is replaced."""
     status = Path(program).stat()
     return program, status.st_size, status.st_mtime_ns

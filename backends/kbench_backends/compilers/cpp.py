@@ -28,7 +28,7 @@ _HEADER_SOURCES = {
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceCode:
     code: str
     options: tuple[str, ...] = ()
     name_expressions: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Source:
 
     @property
     def is_self_contained(self) -> bool:
-        """False where it may include the user's own files, which can change unseen."""
+        """Whether it includes none of the user's own files, which could change unseen."""
         names_files = any(re.match(r"-I|-i|--include|--pre-inc", text) for text in self.options)
         return not names_files and not re.search(r"#\s*include\s*(?:[^<\s]|<[/.])", self.code)
 
@@ -52,8 +52,8 @@ class Source:
 class Module:
     toolchain: str
     binary: bytes
-    text: str  # ptxas's log, or AMD assembly
-    symbols: Mapping[str, str]  # of the name expressions
+    text: str  # This holds ptxas's log for NVIDIA, and the assembly for AMD.
+    symbols: Mapping[str, str]  # Each name expression maps to its mangled symbol.
     note: str | None = None
 
 
@@ -65,8 +65,8 @@ def cupy_includes() -> tuple[str, ...]:
     return tuple(f"-I{root / part}" for root in roots for part in parts if (root / part).is_dir())
 
 
-def built_once(source: Source, context: object, build: Callable[[], Module]) -> Module:
-    """`context` is the toolchain and the target."""
+def built_once(source: SourceCode, context: object, build: Callable[[], Module]) -> Module:
+    """Build a module, or take it from the cache. `context` names the toolchain and target."""
     if not source.is_self_contained:
         return build()
 
@@ -74,7 +74,7 @@ def built_once(source: Source, context: object, build: Callable[[], Module]) -> 
         module = build()
         return json.dumps({**vars(module), "binary": base64.b64encode(module.binary).decode()})
 
-    fields = json.loads(cache.remembered((source, source.flags, context), compute))
+    fields = json.loads(cache.cached((source, source.flags, context), compute))
     return Module(**{**fields, "binary": base64.b64decode(fields["binary"])})
 
 

@@ -12,14 +12,14 @@ from kbench_backends.compilers.targets import is_amd
 
 
 @cache
-def module(source: cpp.Source, architecture: str) -> cpp.Module:
+def module(source: cpp.SourceCode, architecture: str) -> cpp.Module:
     build = hipcc.build if is_amd(architecture) else nvrtc.build
     return build(source, architecture)
 
 
 @cache
-def report(source: cpp.Source, name: str, architecture: str) -> KernelReport:
-    """`name` is a symbol or a name expression. The shared bytes are the static ones."""
+def report(source: cpp.SourceCode, name: str, architecture: str) -> KernelReport:
+    """Report on the kernel with this symbol or name expression, without dynamic shared memory."""
     built = module(source, architecture)
     symbol = built.symbols.get(name, name)
     bare = KernelReport(name, architecture, built.toolchain, binary=built.binary, note=built.note)

@@ -38,4 +38,4 @@ def _output(name: str, flag: str, cubin: bytes) -> str:
             raise CannotReport(f"{name} failed: {result.stderr.strip()}")
         return result.stdout
 
-    return cache.remembered((cache.stamp(program), flag, hashlib.sha256(cubin).digest()), compute)
+    return cache.cached((cache.stamp(program), flag, hashlib.sha256(cubin).digest()), compute)

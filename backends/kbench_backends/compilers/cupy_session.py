@@ -69,7 +69,7 @@ class RawKernel:
         self._check_shared_memory(report.shared_bytes or 0, int(shared_mem))
 
     def compile(self, log_stream: object = None) -> KernelReport:
-        source = cpp.Source(self.code, self.options, self.name_expressions, self.backend)
+        source = cpp.SourceCode(self.code, self.options, self.name_expressions, self.backend)
         return cpp_report.report(source, self.name, self.session.target.name)
 
     @property
@@ -96,7 +96,7 @@ class RawKernel:
     def __getattr__(self, name: str) -> int | None:
         if name in ("num_regs", "shared_size_bytes", "local_size_bytes", "max_threads_per_block"):
             return self.attributes[name]
-        raise fake_cupy.NotStoodIn(f"RawKernel.{name} needs a real device")
+        raise fake_cupy.NeedsDevice(f"RawKernel.{name} needs a real device")
 
     def _check_shared_memory(self, total: int, dynamic: int) -> None:
         target = self.session.target
@@ -129,10 +129,10 @@ class RawModule:
             raise TypeError("RawModule takes either `code` or `path`")
         self.code, self.options, self.backend = code, options, backend
         self.name_expressions = tuple(name_expressions or ())
-        self._kernels: dict[str, RawKernel] = {}  # one each, since attributes set on it last
+        self._kernels: dict[str, RawKernel] = {}  # A launcher may set attributes on them.
 
     def compile(self, log_stream: object = None) -> None:
-        """Left to the launch, where an error is put down to its case."""
+        """Do nothing: compiling at the launch ties an error to its case."""
 
     def get_function(self, name: str) -> RawKernel:
         if self.code is None:
@@ -143,4 +143,4 @@ class RawModule:
         return self._kernels[name]
 
     def __getattr__(self, name: str) -> None:
-        raise fake_cupy.NotStoodIn(f"RawModule.{name} needs a real device")
+        raise fake_cupy.NeedsDevice(f"RawModule.{name} needs a real device")

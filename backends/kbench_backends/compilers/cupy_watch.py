@@ -26,11 +26,11 @@ def prepare() -> None:
         return
 
     class RawKernel(cupy.RawKernel):  # type: ignore[misc]
-        kbench_name: str | None = None  # as asked of a module, which CuPy keeps only mangled
+        kbench_name: str | None = None  # CuPy keeps only the mangled name of a module's kernel.
 
     class RawModule(cupy.RawModule):  # type: ignore[misc]
         def get_function(self, name: str) -> Any:
-            # Kept, so that a launcher which asks on every call does not pay for the copy.
+            # The copy is kept, so a launcher that asks on every call pays for it once.
             kernels = self.__dict__.setdefault("kbench_kernels", {})
             if name not in kernels:
                 kernel = RawKernel.__new__(RawKernel)
@@ -61,9 +61,11 @@ def watching(architecture: str, later: Later) -> Iterator[None]:
 
 
 def _launched(kernel: Any, architecture: str, grid: Any, block: Any, shared: int) -> KernelReport:
-    state = kernel.__getstate__()  # the only way to its name expressions
+    state = kernel.__getstate__()  # Nothing else gives its name expressions.
     expressions = tuple(state.get("name_expressions") or ())
-    source = cpp.Source(state["code"] or "", tuple(state["options"]), expressions, state["backend"])
+    source = cpp.SourceCode(
+        state["code"] or "", tuple(state["options"]), expressions, state["backend"]
+    )
     name = kernel.kbench_name or state["name"]
     key = (source, state.get("file_path"), name, architecture)
     if key not in _reports:
@@ -71,8 +73,8 @@ def _launched(kernel: Any, architecture: str, grid: Any, block: Any, shared: int
     return cpp_report.launched(_reports[key], grid, block, shared)
 
 
-def _static(kernel: Any, source: cpp.Source, name: str, architecture: str) -> KernelReport:
-    """The driver's figures, with a second compilation's if that made the same kernel."""
+def _static(kernel: Any, source: cpp.SourceCode, name: str, architecture: str) -> KernelReport:
+    """Report the driver's figures, or a second compilation's if that made the same kernel."""
     private = kernel.local_size_bytes
     loaded = KernelReport(
         name,

@@ -12,11 +12,11 @@ import torch
 from kbench.model.dtypes import DType
 from kbench_backends.compilers.fake_torch import is_filled
 
-_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # named from Python 3.13 on
+_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13 on.
 
 
 def storage_dtype(dtype: DType) -> np.dtype[Any]:
-    """Types that numpy lacks are unsigned integers of their size."""
+    """Return numpy's dtype, or for a type that it lacks an unsigned integer of that size."""
     is_foreign = dtype.name == "bfloat16" or dtype.name.startswith("float8")
     return np.dtype(f"uint{8 * dtype.size}" if is_foreign else dtype.name)
 
@@ -49,7 +49,7 @@ class Array(np.ndarray[Any, Any]):
         return given[0] if given and len(given) == 1 else wrap(result, is_unfilled)
 
     def __getitem__(self, index: Any) -> Any:
-        return wrap(_plain(self)[index], self.is_unfilled)  # CuPy gives 0-d arrays, not scalars
+        return wrap(_plain(self)[index], self.is_unfilled)  # CuPy gives 0-d arrays, not scalars.
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if not self.is_unfilled:
@@ -107,7 +107,7 @@ def wrap(value: Any, is_unfilled: bool = False) -> Any:
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
-    """Aligned to a page, so at least as well as CuPy's allocator aligns."""
+    """Make an array aligned to a page, which is at least as well as CuPy's allocator aligns."""
     shape = tuple(map(int, shape)) if np.ndim(shape) else (int(shape),)
     dtype = np.asarray(fill_value).dtype if dtype is None else np.dtype(dtype)
     count = math.prod(shape)
@@ -121,7 +121,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Ar
 
 
 def functions() -> dict[str, Any]:
-    """Those of CuPy's functions that numpy lacks, answers otherwise, or would fill memory for."""
+    """Return the CuPy functions that numpy lacks, answers otherwise, or would fill memory for."""
     made: dict[str, Any] = {"ndarray": Array, "full": full, "full_like": _full_like}
     for name, value in (("empty", 0), ("zeros", 0), ("ones", 1)):
         made[name] = lambda shape, dtype=float, order="C", _value=value: full(
@@ -145,7 +145,7 @@ def from_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _giving_an_array(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Where numpy gives one of Python's own scalars."""
+    """Wrap a numpy function that returns a Python scalar where CuPy's returns an array."""
     return from_numpy(lambda *args, **kwargs: np.asarray(function(*args, **kwargs)))
 
 
@@ -168,7 +168,7 @@ def _unfilled(shape: tuple[int, ...], dtype: Any) -> Array:
 
 
 def _elementwise(ufunc: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
-    """The result's shape and type, without the work."""
+    """Make an array of the result's shape and type, without computing its values."""
     samples = [np.ones(1, v.dtype) if isinstance(v, np.ndarray) else v for v in inputs]
     shape = np.broadcast_shapes(*(np.shape(value) for value in inputs))
     return _unfilled(shape, ufunc(*samples, **kwargs).dtype)

@@ -16,8 +16,8 @@ from kbench_backends.compilers.targets import Target
 _GENERATORS = ("ElementwiseKernel", "ReductionKernel")
 
 
-class NotStoodIn(CannotReport, AttributeError):
-    """An AttributeError too, so that probing with `hasattr` works."""
+class NeedsDevice(CannotReport, AttributeError):
+    """A part of CuPy that has no stand-in. As an AttributeError, it lets `hasattr` work."""
 
 
 class _NoSuchModule(CannotReport, ImportError):
@@ -37,7 +37,7 @@ def _needs_device(name: str) -> str:
 
 
 def modules(target: Target, raw_kernel: type, raw_module: type) -> dict[str, ModuleType]:
-    """By the names that they take in `sys.modules`."""
+    """Return the stand-in modules, by the names that they take in `sys.modules`."""
     device = _device_class(target)
     fake_arrays.Array.device = device()
     stream = type("Stream", (Inert,), {"null": Inert(), "from_external": Inert})
@@ -77,7 +77,7 @@ def _module(name: str, content: dict[str, Any]) -> ModuleType:
             value = getattr(np, attribute)
             is_function = callable(value) and not isinstance(value, type | np.ufunc)
             return fake_arrays.from_numpy(value) if is_function else value
-        raise NotStoodIn(_needs_device(f"{name}.{attribute}"))
+        raise NeedsDevice(_needs_device(f"{name}.{attribute}"))
 
     module = ModuleType(name)
     spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
@@ -86,7 +86,7 @@ def _module(name: str, content: dict[str, Any]) -> ModuleType:
 
 
 def _refusing(name: str) -> Callable[..., Callable[..., None]]:
-    """Defining such a kernel is fine: other functions in its file may not use it."""
+    """Make a kernel type that fails only at launch, since other functions may not use it."""
 
     def launch(*_: object, **__: object) -> None:
         raise CannotReport(
@@ -103,7 +103,7 @@ def _decorator(name: str) -> Callable[..., Any]:
 
 
 def _limits(target: Target) -> dict[str, int]:
-    """Named as in `cupy.cuda.Device.attributes`."""
+    """Return the target's limits, named as in `cupy.cuda.Device.attributes`."""
     return {
         "ComputeCapabilityMajor": target.capability[0],
         "ComputeCapabilityMinor": target.capability[1],

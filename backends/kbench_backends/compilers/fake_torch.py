@@ -43,7 +43,7 @@ def values(spec: Input) -> torch.Tensor | None:
 
 
 def suspended() -> Any:
-    """A context in which torch tells the truth."""
+    """Return a context in which tensors report their real device."""
     return torch._C.DisableTorchFunction()
 
 
@@ -74,7 +74,7 @@ class OnDevice(TorchFunctionMode):
             name = getattr(func.__self__, "__name__", "")
         kwargs = {key: value for key, value in (kwargs or {}).items() if key != "pin_memory"}
         if body := _custom_op_body(func):
-            with self:  # dispatching would leave this mode, and pick the CPU's or the fake body
+            with self:  # Dispatching would leave this mode, and pick the CPU's or the fake body.
                 return body(*args, **kwargs)
         if name in _ANSWERS and args and isinstance(args[0], torch.Tensor):
             return _ANSWERS[name]
@@ -161,7 +161,7 @@ def _is_small(source: torch.Tensor) -> bool:
 
 
 def _address(source: torch.Tensor) -> int:
-    """Distinct for each storage, and aligned to 512 bytes as torch's GPU allocator aligns."""
+    """Invent an address for each storage, aligned to 512 bytes as torch's GPU allocator aligns."""
     base: int = source.untyped_storage()._cdata << 9
     return base + int(source.storage_offset()) * source.element_size()
 
@@ -171,7 +171,7 @@ def _allocate(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> torch.
     if not _is_small(planned):
         return planned
     real: torch.Tensor = func(*args, **{**kwargs, "device": "cpu"})
-    return real.zero_() if name in _UNINITIALISED else real  # the same report every time
+    return real.zero_() if name in _UNINITIALISED else real  # Zeros keep the report repeatable.
 
 
 def _converted(source: torch.Tensor, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
@@ -191,7 +191,7 @@ def _apply(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         leaves = tree_leaves((args, kwargs))
         if not any(isinstance(leaf, torch.Tensor) and leaf.is_meta for leaf in leaves):
             raise
-    # Small operands join the large ones, whose results are shapes only.
+    # Move the small operands to the meta device too, so that the result is only a shape.
     args, kwargs = tree_map_only(torch.Tensor, lambda value: value.to("meta"), (args, kwargs))
     try:
         return func(*args, **kwargs)

@@ -9,11 +9,11 @@ from kbench_backends.compilers import cache, cpp, tools
 from kbench_backends.compilers.problems import CannotReport
 
 _ADVICE = "Install ROCm 6 or later, and put its hipcc on PATH or set ROCM_PATH"
-_ENVIRONMENT = {"HIP_PLATFORM": "amd"}  # or hipcc hands over to nvcc, where there is one
+_ENVIRONMENT = {"HIP_PLATFORM": "amd"}  # Otherwise hipcc hands over to any nvcc that it finds.
 _UNKNOWN_TARGET = re.compile(
     r"invalid target ID|cannot find ROCm device library|unsupported HIP gpu architecture"
 )
-# CUDA's 16-bit headers in HIP's terms. They serve only a source that fails without them.
+# These map CUDA's 16-bit headers to HIP's. They serve only a source that fails without them.
 _TRANSLATED_HEADERS = {
     "cuda_fp16.h": "#include <hip/hip_fp16.h>\n",
     "cuda_bf16.h": "#include <hip/hip_bf16.h>\n"
@@ -22,7 +22,7 @@ _TRANSLATED_HEADERS = {
 }
 
 
-def build(source: cpp.Source, architecture: str) -> cpp.Module:
+def build(source: cpp.SourceCode, architecture: str) -> cpp.Module:
     hipcc = tools.rocm_program("hipcc")
     if hipcc is None:
         raise CannotReport(f"hipcc is missing. {_ADVICE}")
@@ -45,7 +45,7 @@ def _toolchain(hipcc: str, architecture: str) -> str:
     return "hipcc" + (f" {hip[1]}" if hip else "") + (f" (clang {clang[1]})" if clang else "")
 
 
-def _compile(hipcc: str, toolchain: str, source: cpp.Source, architecture: str) -> cpp.Module:
+def _compile(hipcc: str, toolchain: str, source: cpp.SourceCode, architecture: str) -> cpp.Module:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "kernel.hip").write_text(_unit(source), encoding="utf-8")
@@ -63,7 +63,7 @@ def _compile(hipcc: str, toolchain: str, source: cpp.Source, architecture: str) 
         return _collect(folder, toolchain, source)
 
 
-def _collect(folder: Path, toolchain: str, source: cpp.Source) -> cpp.Module:
+def _collect(folder: Path, toolchain: str, source: cpp.SourceCode) -> cpp.Module:
     listings = sorted(folder.glob("*amdgcn*.s"))
     if not listings:
         raise CannotReport(f"{toolchain} wrote no assembly")
@@ -82,8 +82,8 @@ def _collect(folder: Path, toolchain: str, source: cpp.Source) -> cpp.Module:
     return cpp.Module(toolchain, binary, assembly, symbols, note)
 
 
-def _unit(source: cpp.Source) -> str:
-    """The source, then a pointer to each name expression: that instantiates it and names it."""
+def _unit(source: cpp.SourceCode) -> str:
+    """Append a pointer to each name expression, which instantiates it and reveals its symbol."""
     pointers = "".join(
         f'extern "C" {{ __attribute__((used)) __device__ auto kbench_entry_{index} = {text}; }}\n'
         for index, text in enumerate(source.name_expressions)

@@ -17,7 +17,7 @@ from kbench_backends.compilers.patching import replacing
 @contextlib.contextmanager
 def watching(later: Later) -> Iterator[None]:
     heuristics = sys.modules.get("torch._inductor.runtime.triton_heuristics")
-    if heuristics is None:  # the call is warm, so it has no Triton kernels
+    if heuristics is None:  # The call is warm, so Triton kernels would have loaded this module.
         yield
         return
     original = heuristics.CachingAutotuner.run
@@ -32,7 +32,7 @@ def watching(later: Later) -> Iterator[None]:
 
 
 def _report(tuner: Any) -> KernelReport:
-    """From Triton's cache: inductor's own launcher drops the binary once it is loaded."""
+    """Read from Triton's cache, since inductor's launcher drops the binary once it is loaded."""
     from torch._inductor.runtime.cache_dir_utils import triton_cache_dir
     from triton.backends.compiler import GPUTarget
 

@@ -7,11 +7,11 @@ from typing import Any
 from kbench_backends.compilers import cache, cpp, tools
 from kbench_backends.compilers.problems import CannotReport
 
-# The extra is CUDA 13's, and its bindings would break those two.
+# The extra installs CUDA 13's bindings, which would break a torch or CuPy built for CUDA 12.
 _ADVICE = "add the extra kbench-gpu[compile], in an environment with no CUDA 12 torch or CuPy"
 
 
-def build(source: cpp.Source, architecture: str) -> cpp.Module:
+def build(source: cpp.SourceCode, architecture: str) -> cpp.Module:
     flags = (*source.flags, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v")
     if source.backend == "nvcc":
         return _with_nvcc(source, flags)
@@ -23,7 +23,7 @@ def build(source: cpp.Source, architecture: str) -> cpp.Module:
     flags += tuple(f"-I{folder}" for folder in folders if folder.is_dir())
     flags += ("--device-as-default-execution-space",)
     if version >= (12, 9):
-        flags += ("--no-cache",)  # a hit in the driver's cache would skip ptxas, and so its log
+        flags += ("--no-cache",)  # A hit in the driver's cache would skip ptxas and its log.
     return cpp.built_once(
         source, (toolchain, flags), lambda: _with_nvrtc(nvrtc, toolchain, source, flags)
     )
@@ -34,13 +34,13 @@ def _library() -> tuple[Any, tuple[int, int]]:
         from cuda.bindings import nvrtc
 
         _, major, minor = nvrtc.nvrtcVersion()
-    except Exception as error:  # the loader's errors differ between releases
+    except Exception as error:  # The loader's errors differ between releases.
         raise CannotReport(f"NVRTC is missing: {_ADVICE}") from error
     return nvrtc, (major, minor)
 
 
 def _with_nvrtc(
-    nvrtc: Any, toolchain: str, source: cpp.Source, flags: tuple[str, ...]
+    nvrtc: Any, toolchain: str, source: cpp.SourceCode, flags: tuple[str, ...]
 ) -> cpp.Module:
     _, program = nvrtc.nvrtcCreateProgram(source.code.encode(), b"kernel.cu", 0, [], [])
 
@@ -67,7 +67,7 @@ def _with_nvrtc(
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def _with_nvcc(source: cpp.Source, flags: tuple[str, ...]) -> cpp.Module:
+def _with_nvcc(source: cpp.SourceCode, flags: tuple[str, ...]) -> cpp.Module:
     nvcc = tools.cuda_program("nvcc")
     if nvcc is None:
         raise CannotReport("the kernel asks for nvcc, which is missing. Install the CUDA toolkit")

@@ -47,7 +47,7 @@ def watching(
 def _shape(
     total: Sequence[int], local: Sequence[int] | None, counts_groups: bool
 ) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
-    """In groups and work-items, like a grid and a block. Unknown where the driver chooses."""
+    """Convert the sizes to a grid and a block. Both are None where the driver chooses them."""
     if local is None or not all(local):
         return None, None
     items, block = ((*map(int, sizes), 1, 1)[:3] for sizes in (total, local))

@@ -54,10 +54,10 @@ class OpenClSession(StandInSession):
         try:
             call()
         finally:
-            self.handles["queue"].finish()  # so that a crash is put down to this case
+            self.handles["queue"].finish()  # Waiting here ties a crash to this case.
 
     def _watching_reads(self) -> Any:
-        """`Array.get` goes through `enqueue_copy` too."""
+        """Patch `enqueue_copy` to notice reads by the host. `Array.get` goes through it too."""
         import pyopencl as cl
 
         original: Any = cl.enqueue_copy
@@ -84,7 +84,7 @@ class OpenClSession(StandInSession):
 
 
 def _queue() -> Any:
-    """On the first GPU, or failing that the first device."""
+    """Open a queue on the first GPU, or failing that on the first device."""
     try:
         return opencl_devices.open_queue(opencl_devices.devices()[0])
     except Unavailable as missing:

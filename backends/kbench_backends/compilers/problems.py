@@ -12,7 +12,7 @@ class CompileProblem(Failure):
         super().__init__(self.status, reason)
 
     def __reduce__(self) -> tuple[type[Failure], tuple[Status, str]]:
-        return Failure, (self.status, self.reason)  # the supervisor never imports a backend
+        return Failure, (self.status, self.reason)  # The supervisor never imports a backend.
 
 
 class CannotReport(CompileProblem):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import mix
 
-_INSTRUCTION_BYTES = 16  # since Volta
+_INSTRUCTION_BYTES = 16  # Every instruction has had this size since Volta.
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]{4,}\*/\s+(?:@!?\w+\s+)?([A-Z][\w.]*)", re.MULTILINE)
 # After the last real instruction come a branch to itself and NOPs up to the section's alignment.
 _TRAP_LOOP = re.compile(r"^(\.L\w+):\n\s*/\*\w+\*/\s+BRA `\(\1\)\s*;", re.MULTILINE)
@@ -65,7 +65,7 @@ def with_listing(report: KernelReport, listing: str) -> KernelReport:
 
 
 def with_ptxas_log(report: KernelReport, log: str, symbol: str) -> KernelReport:
-    """The figures of `ptxas -v`, the one tool that tells spills from the rest of the stack."""
+    """Add the figures of `ptxas -v`, the one tool that tells spills from the rest of the stack."""
     for entry in log.split("Compiling entry function ")[1:]:
         if not entry.startswith(f"'{symbol}'"):
             continue
@@ -79,14 +79,14 @@ def with_ptxas_log(report: KernelReport, log: str, symbol: str) -> KernelReport:
             report,
             registers=int(used[1]),
             spill_bytes=sum(map(int, spills)),
-            shared_bytes=_number(r"(\d+) bytes smem", used[0]) or 0,  # left out when zero
+            shared_bytes=_number(r"(\d+) bytes smem", used[0]) or 0,  # ptxas omits a zero.
             private_bytes=_number(r"(\d+) bytes cumulative stack", used[0]) or frame,
         )
     return report
 
 
 def with_resource_usage(report: KernelReport, usage: str, symbol: str) -> KernelReport:
-    """The figures of `cuobjdump -res-usage`."""
+    """Add the figures of `cuobjdump -res-usage`."""
     line = re.search(rf"Function {re.escape(symbol)}:\n(.*)", usage)
     figures = {key: int(n) for key, n in re.findall(r"(\w+):(\d+)", line[1] if line else "")}
     if not {"REG", "SHARED"} <= figures.keys():
@@ -115,7 +115,7 @@ def _opcodes(listing: str) -> list[list[str]]:
 
 def _widest_access(opcodes: list[list[str]]) -> int | None:
     if any(name in _BULK_COPIES for name, *_ in opcodes):
-        return None  # the size of a bulk copy is not in the instruction
+        return None  # The size of a bulk copy is not in the instruction.
     widths = (
         next((_WIDTHS[word] for word in modifiers if word in _WIDTHS), 4)
         for name, *modifiers in opcodes

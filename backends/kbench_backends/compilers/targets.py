@@ -15,7 +15,7 @@ class Target:
     product: str
     capability: tuple[int, int]
     warp_size: int
-    shared_bytes: int  # the most that one block can have
+    shared_bytes: int  # One block can have at most this much.
     shared_bytes_per_processor: int
     processors: int
     l2_bytes: int

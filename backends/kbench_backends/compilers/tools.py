@@ -15,7 +15,7 @@ def package_folders(name: str) -> list[Path]:
     """Where a top-level package is installed, without importing it."""
     try:
         spec = importlib.util.find_spec(name)
-    except ValueError:  # a stand-in has taken its name
+    except ValueError:  # A stand-in has taken its name.
         return []
     return [Path(folder) for folder in (spec and spec.submodule_search_locations) or ()]
 
@@ -41,12 +41,11 @@ def rocm_program(name: str) -> str | None:
 
 
 def run(
-    command: Sequence[str | Path], cwd: Path | None = None, env: Mapping[str, str] | None = None
+    command: Sequence[str | Path], env: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
             command,
-            cwd=cwd,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -14,7 +14,7 @@ _reports: dict[str, KernelReport] = {}
 
 
 def report(kernel: Any, grid: tuple[int, ...] | None = None) -> KernelReport:
-    """`kernel` is a `triton.compiler.CompiledKernel`."""
+    """Report on one launch of a `triton.compiler.CompiledKernel`."""
     return replace(from_parts(kernel.metadata._asdict(), kernel.asm), grid=grid)
 
 
@@ -35,7 +35,7 @@ def watching(on_launch: Callable[[Any, tuple[int, ...]], None]) -> Iterator[None
         launcher = original.fget(kernel)
 
         def launch(x: int, y: int, z: int, *rest: Any) -> Any:
-            if x * y * z > 0:  # Triton's launchers drop an empty grid
+            if x * y * z > 0:  # Triton's launchers drop an empty grid.
                 on_launch(kernel, (int(x), int(y), int(z)))
             return launcher(x, y, z, *rest)
 
@@ -77,6 +77,6 @@ def _spill_bytes(found: KernelReport, metadata: Mapping[str, Any], ptx: str) -> 
             backend.make_cubin(ptx, dict(metadata), options, target.arch)
         return log.getvalue()
 
-    again = sass.with_ptxas_log(found, cache.remembered(metadata["hash"], assemble), found.name)
+    again = sass.with_ptxas_log(found, cache.cached(metadata["hash"], assemble), found.name)
     is_same = (again.registers, again.private_bytes) == (found.registers, found.private_bytes)
     return again.spill_bytes if is_same else None

@@ -77,7 +77,7 @@ class TritonSession(StandInSession):
         def load_with_figures(kernel: Any) -> None:
             if kernel.function is None:
                 self._loaded = kernel.name
-                load(kernel)  # raises OutOfResources as on a device
+                load(kernel)  # This raises OutOfResources, as it would on a device.
                 report = triton_report.report(kernel)
                 kernel.n_regs, kernel.n_spills = report.registers, (report.private_bytes or 0) // 4
 
@@ -99,14 +99,14 @@ def _trying_every_configuration(run: Callable[..., Any]) -> Callable[..., Any]:
 
     def run_afresh(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         tuner.cache.clear()
-        tuner.cache_results = False  # the tie below must never reach Triton's cache on disk
-        tuner.do_bench = _tie
+        tuner.cache_results = False  # The made-up times must never reach Triton's cache on disk.
+        tuner.do_bench = _equal_times
         return run(tuner, *args, **kwargs)
 
     return run_afresh
 
 
-def _tie(call: Callable[[], object], **_: object) -> list[float]:
+def _equal_times(call: Callable[[], object], **_: object) -> list[float]:
     call()
     return [0.0, 0.0, 0.0]
 
@@ -132,7 +132,7 @@ def _driver(target: Target) -> SimpleNamespace:
         get_device_capability=lambda device=None: target.capability,
         get_active_torch_device=lambda: fake_torch.DEVICE,
         get_device_interface=lambda: torch.cuda,
-        get_benchmarker=lambda: _tie,
+        get_benchmarker=lambda: _equal_times,
         launcher_cls=lambda source, metadata: Inert,
         utils=SimpleNamespace(
             get_device_properties=lambda device=None: dict(properties),

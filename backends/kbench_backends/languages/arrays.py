@@ -11,7 +11,7 @@ _LACKING = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
 
 
 def array_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    """One that NumPy lacks travels as unsigned integers of its size."""
+    """Return NumPy's dtype, or for a type that it lacks an unsigned integer of that size."""
     return np.dtype(f"u{dtype.itemsize}" if dtype in _LACKING else dtype_name(dtype))
 
 

@@ -19,7 +19,7 @@ from kbench_backends.compilers.cupy_session import CupySession
 from kbench_backends.compilers.targets import TARGETS
 from kbench_backends.languages.arrays import array_dtype, stands_for
 
-_NO_SYNCHRONISATION = -1  # DLPack's
+_NO_SYNCHRONISATION = -1  # DLPack takes this stream number to mean that nothing should wait.
 
 
 class CupyLanguage(Language):
@@ -35,7 +35,7 @@ class CupyLanguage(Language):
         super().__init__(device)
         try:
             import cupy
-        except Exception as error:  # beside another CUDA's cuda-bindings, it raises TypeError
+        except Exception as error:  # Beside another CUDA's cuda-bindings, it raises TypeError.
             if not (isinstance(error, ImportError) and error.name == "cupy"):
                 raise Unavailable(f"CuPy is installed, but does not import\n{error}") from None
             extra = "rocm" if torch.version.hip else f"cuda{str(torch.version.cuda)[:2]}"
@@ -43,7 +43,7 @@ class CupyLanguage(Language):
         self._cupy = cupy
         self._streams: dict[int, Any] = {}
         cupy.cuda.Device(device.index).use()
-        # One allocator, so that CuPy's outputs are poisoned, and captured, as torch's are.
+        # With torch's allocator, CuPy's outputs are poisoned and captured as torch's are.
         cupy.cuda.set_allocator(self._allocate)
         cupy_watch.prepare()
 
@@ -56,7 +56,8 @@ class CupyLanguage(Language):
             self._streams[stream.cuda_stream] = (
                 cuda.Stream.from_external(stream)
                 if hasattr(cuda.Stream, "from_external")
-                else cuda.ExternalStream(stream.cuda_stream, self.device.index)  # before CuPy 14
+                # CuPy before 14 has no `from_external`.
+                else cuda.ExternalStream(stream.cuda_stream, self.device.index)
             )
         return self._streams[stream.cuda_stream]
 
@@ -90,7 +91,7 @@ class CupyLanguage(Language):
             return super().adopt(name, value, dtype)
         array: Any = value
         if array.size:
-            if min(array.strides, default=0) < 0:  # torch has none, and may abort on one
+            if min(array.strides, default=0) < 0:  # Torch may abort on a negative stride.
                 raise Failure("incorrect_shape", f"{name} has a negative stride")
             tensor = from_dlpack(array.__dlpack__(stream=_NO_SYNCHRONISATION))
         else:

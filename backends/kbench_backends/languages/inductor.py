@@ -38,7 +38,7 @@ class InductorLanguage(Language):
         config.fail_on_recompile_limit_hit = True
         config.suppress_errors = False
         config.capture_dynamic_output_shape_ops = True
-        inductor_config.compile_threads = 1  # a pool would still be starting during the samples
+        inductor_config.compile_threads = 1  # A pool would still be starting during the samples.
         self._counters = utils.counters
 
     def adapt(self, function: Callable[..., Any], workload: Workload) -> Callable[..., Any]:

@@ -98,7 +98,9 @@ class OpenClLanguage(Language):
         array = cl.array.Array(
             self._queue, tuple(tensor.shape), array_dtype(tensor.dtype), data=data
         )
-        return _Mirror(self, array, tensor, whole, buffer.raw, end=BAND_BYTES + tensor.nbytes)
+        return _MirroredBuffer(
+            self, array, tensor, whole, buffer.raw, end=BAND_BYTES + tensor.nbytes
+        )
 
     def adopt(self, name: str, value: object, dtype: torch.dtype) -> SharedBuffer:
         if type(value) is not self._cl.array.Array:
@@ -116,7 +118,7 @@ class OpenClLanguage(Language):
         count = 1 + sum((n - 1) * stride for n, stride in zip(array.shape, strides, strict=True))
         raw = torch.empty(array.offset + count * own.itemsize, dtype=torch.uint8)
         tensor = raw[array.offset :].view(own).as_strided(array.shape, strides)
-        return _Mirror(self, array, tensor, array.base_data, raw, end=len(raw))
+        return _MirroredBuffer(self, array, tensor, array.base_data, raw, end=len(raw))
 
     def copy(self, target: Any, source: Any, *, wait: bool = False, **where: int) -> None:
         device = self.device
@@ -130,7 +132,7 @@ class OpenClLanguage(Language):
         self._queue.finish()
 
 
-class _Mirror(SharedBuffer):
+class _MirroredBuffer(SharedBuffer):
     """`raw` mirrors `buffer` from its first byte, and the array's data stops at `end`."""
 
     def __init__(
@@ -149,13 +151,13 @@ class _Mirror(SharedBuffer):
         self._end = end
 
     def push(self) -> None:
-        """The array's own bytes only: the guard bands must keep whatever was written there."""
+        """Copy only the array's own bytes: the guard bands must keep what was written there."""
         if data := self.argument.base_data:
             start = BAND_BYTES if data is not self._buffer else 0
             self._language.copy(self._buffer, self._raw[start : self._end], dst_offset=start)
 
     def write(self, values: torch.Tensor) -> None:
-        """Not through `tensor`, which on a CPU is the buffer itself and would change at once."""
+        """Bypass `tensor`, which on a CPU is the buffer itself and would change at once."""
         if values.numel():
             source = values.reshape(-1).view(torch.uint8).numpy()
             self._language.copy(self._buffer, source, dst_offset=BAND_BYTES)

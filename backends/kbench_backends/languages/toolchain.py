@@ -1,4 +1,4 @@
-"""What Triton and inductor build launchers with. Its lack would look like a kernel's fault."""
+"""Checks for the tools that build launchers, whose absence would look like a kernel's fault."""
 
 import os
 import shutil

@@ -17,10 +17,10 @@ class TorchLanguage(Language):
             self.untimed_because = "this backend does not time torch, so there are no speedups"
 
     def record_labels(self, labels: dict[str, str]) -> AbstractContextManager[object]:
-        return _AttentionSpy(labels)
+        return _AttentionBackendRecorder(labels)
 
 
-class _AttentionSpy(TorchFunctionMode):
+class _AttentionBackendRecorder(TorchFunctionMode):
     """Notes which of its attention kernels torch picks."""
 
     def __init__(self, labels: dict[str, str]) -> None:
@@ -29,7 +29,7 @@ class _AttentionSpy(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if func is torch._C._nn.scaled_dot_product_attention:
-            with suppress(RuntimeError):  # on empty tensors it succeeds with no backend at all
+            with suppress(RuntimeError):  # On empty tensors, attention succeeds with no backend.
                 choice = torch._fused_sdp_choice(*args, **(kwargs or {}))
                 self._labels["sdpa_backend"] = torch._C._SDPBackend(choice).name.lower()
         return result

@@ -23,7 +23,7 @@ from kbench_backends.languages import toolchain
 _MAX_ELEMENTS = 1 << 20
 _MAX_PROGRAMS = 1024
 _TOO_LARGE = "too large for Triton's interpreter; it needs a GPU"
-_MISREAD = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+_WRONG_IN_INTERPRETER = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
 class TritonLanguage(Language):
@@ -34,7 +34,7 @@ class TritonLanguage(Language):
         if not find_spec("triton"):
             raise Unavailable("Triton is not installed; add the extra: kbench-gpu[triton]")
         self.interpreted = device.torch_device == "cpu"
-        # Read once, on import. Left set in a shell, it would have the interpreter timed.
+        # Triton reads this once, on import. A value left in a shell could time the interpreter.
         os.environ["TRITON_INTERPRET"] = str(int(self.interpreted))
         if self.interpreted:
             self.untimed_because = "run in Triton's interpreter; a time needs a GPU"
@@ -66,7 +66,7 @@ class TritonLanguage(Language):
     def explain(self, failure: Failure, workload: Workload) -> Failure:
         if self.interpreted and failure.status == "incorrect_numerical":
             for tensor in workload.tensors:
-                if tensor.dtype.name in _MISREAD:
+                if tensor.dtype.name in _WRONG_IN_INTERPRETER:
                     return Failure(
                         "skipped",
                         f"wrong in Triton's interpreter, whose {tensor.dtype.name} arithmetic "

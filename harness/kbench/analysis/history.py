@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import get_args
 
 from kbench.analysis.verdicts import (
-    account,
     changed_values,
     comparable_conditions,
     interruptions,
     is_right,
     software_versions,
+    status_text,
 )
 from kbench.errors import InputError
 from kbench.model.history import History, Point, Series, State, Step
@@ -32,14 +32,14 @@ DRIFT_THRESHOLD_PERCENT = 10.0
 class Night:
     """The shards of one measurement of one commit."""
 
-    machine: Hashable  # It is the hardware and the protocol, and the tool if that is not kbench.
+    machine: Hashable  # Machines differ in hardware, protocol or the tool that measured.
     started_at: datetime
     commit: str | None
     parts: list[Run]
 
 
 def into_nights(runs: Iterable[Run]) -> list[Night]:
-    """Oldest first. A run that was only checked, or has no date, has no place in a history."""
+    """Group runs into nights, oldest first, without those that were only checked or are undated."""
 
     def machine(run: Run) -> Hashable:
         return (*comparable_conditions(run).items(), run.imported_from)
@@ -70,21 +70,21 @@ def current(nights: list[Night]) -> list[Night]:
 class _Criteria:
     threshold_percent: float
     series: int
-    baseline: int  # a night
-    current: frozenset[int]  # nights
+    baseline: int  # The baseline and the current nights are indices into the list of nights.
+    current: frozenset[int]
 
 
 def analyse(
     runs: Sequence[Run], folder: Path, threshold_percent: float, baseline: str | None = None
 ) -> History:
-    """`baseline` is a stored run's folder or a commit. With none, it is the oldest run."""
+    """Follow each series from `baseline`: a stored run's folder, a commit, or else the oldest."""
     nights = into_nights(runs)
     found = _points(nights, folder)
     latest = {id(night) for night in current(nights)}
     criteria = _Criteria(
         threshold_percent,
         series=max(len(found), 1),
-        baseline=_pinned(nights, folder, baseline) if baseline else 0,
+        baseline=_baseline_night(nights, folder, baseline) if baseline else 0,
         current=frozenset(index for index, night in enumerate(nights) if id(night) in latest),
     )
     series = [one for points in found if (one := _series(points, criteria))]
@@ -105,13 +105,13 @@ def _points(nights: list[Night], folder: Path) -> list[list[Point]]:
                 # A row with no digest belongs to the workload that its name last stood for.
                 work = works[row.key] = row.workload_digest or works.get(row.key, row.key)
                 points = found[machine, work, row.implementation]
-                if points and points[-1].night == index:  # one workload under two names
+                if points and points[-1].night == index:  # One workload has two names.
                     points = found[machine, work, row.key]
                 points.append(Point(row, run, index, name, observed_at))
     return list(found.values())
 
 
-def _pinned(nights: list[Night], folder: Path, baseline: str) -> int:
+def _baseline_night(nights: list[Night], folder: Path, baseline: str) -> int:
     places = [place.resolve() for place in (folder / baseline, Path(baseline)) if place.is_dir()]
     for index, night in enumerate(nights):
         paths = (run.path.resolve() for run in night.parts if run.path)
@@ -131,7 +131,7 @@ def _series(points: list[Point], criteria: _Criteria) -> Series | None:
     last = points[-1]
     timed = [point for point in points if point.time_ns]
     if not timed and not last.row.failed:
-        return None  # never timed on this machine, and not wrong
+        return None  # It was never timed on this machine, and is not wrong.
     series = Series(
         case=last.row.case,
         implementation=last.row.implementation,
@@ -175,7 +175,7 @@ def _with_trend(series: Series, timed: list[Point], criteria: _Criteria) -> Seri
 
 
 def _standard_error(row: Row) -> float:
-    """Of one run's log time, from its 95% interval."""
+    """Estimate the standard error of one run's log time from its 95% interval."""
     low, high = row.interval_ns or (0, 0)
     return (high - low) / (2 * 1.96) / (row.time_ns or 1)
 
@@ -198,9 +198,9 @@ def _without_a_time(series: Series, points: list[Point], baseline: int) -> Serie
     row = points[-1].row
     right = [point for point in points if is_right(point.row)]
     if right and right[-1].night >= baseline:
-        reason = f"last right at {right[-1].name}; now {account(row)}"
+        reason = f"last right at {right[-1].name}; now {status_text(row)}"
         return replace(series, state="broken", reason=reason)
-    return replace(series, state="failing" if row.failed else "ended", reason=account(row))
+    return replace(series, state="failing" if row.failed else "ended", reason=status_text(row))
 
 
 def _notes(nights: list[Night], runs: Sequence[Run]) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ NOT_INTERLEAVED = (
 @dataclass(frozen=True)
 class _StoredRow:
     row: Row
-    run: Run  # the shard that holds it
+    run: Run  # In a sharded run, this is the row's own shard.
 
 
 _Pair = tuple[_StoredRow | None, _StoredRow | None]
@@ -58,7 +58,7 @@ def compare_runs(base: Run, head: Run, labels: tuple[Path, Path], threshold: flo
 
 
 def _stored_rows(run: Run) -> list[_StoredRow]:
-    """Every row. Where a folder holds the same row from several runs, the latest stands."""
+    """Return every row. Where a folder holds the same row from several runs, the latest stands."""
     latest: dict[object, _StoredRow] = {}
     for part in sorted(run.stored_runs, key=lambda part: str(part.started_at)):
         conditions = (*comparable_conditions(part).items(), part.imported_from)
@@ -67,9 +67,9 @@ def _stored_rows(run: Run) -> list[_StoredRow]:
 
 
 def _match(base: list[_StoredRow], head: list[_StoredRow]) -> list[_Pair]:
-    """By workload and implementation. What is left is paired by name, to say how it differs."""
+    """Pair rows by workload and implementation, and the rest by name, to say how they differ."""
     partners: dict[int, _StoredRow] = {}
-    for identify in (_everything, _work_and_machine, _work, _name):
+    for identify in (_name_work_and_machine, _work_and_machine, _work, _name):
         free, taken = defaultdict(list), {id(entry) for entry in partners.values()}
         for entry in base:
             if id(entry) not in taken:
@@ -94,22 +94,22 @@ def _work_and_machine(entry: _StoredRow) -> object:
     return (_work(entry), *comparable_conditions(entry.run).items())
 
 
-def _everything(entry: _StoredRow) -> object:
+def _name_work_and_machine(entry: _StoredRow) -> object:
     return (_name(entry), _work_and_machine(entry))
 
 
 def _without_times(
     base: _StoredRow | None, head: _StoredRow | None
 ) -> tuple[Verdict, str | None] | None:
-    if base and head and (obstacle := _obstacle(base, head)):
-        return "incomparable", obstacle
+    if base and head and (reason := _why_incomparable(base, head)):
+        return "incomparable", reason
     found = from_statuses(base.row if base else None, head.row if head else None)
     if not found and not all(entry and entry.row.time_ns for entry in (base, head)):
         return "incomparable", "a time is below the timer's resolution"
     return found
 
 
-def _obstacle(base: _StoredRow, head: _StoredRow) -> str | None:
+def _why_incomparable(base: _StoredRow, head: _StoredRow) -> str | None:
     tools = base.row.imported_from, head.row.imported_from
     if tools[0] != tools[1]:
         return f"measured by different tools: {' and '.join(t or 'kbench' for t in tools)}"

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from kbench.model.comparison import Verdict
-from kbench.model.outcome import KernelReport, is_failure
+from kbench.model.outcome import KernelReport
 from kbench.model.rows import Row, Run
 
 _FIGURES = {"registers": "registers", "spill_bytes": "spill bytes", "shared_bytes": "shared bytes"}
@@ -15,29 +15,29 @@ def from_statuses(base: Row | None, head: Row | None) -> tuple[Verdict, str | No
     """The verdict and its reason, or None where both sides passed and the times must decide."""
     if head is None:
         return "removed", None
-    if is_failure(head.status):
-        if base is not None and is_failure(base.status):
-            return "incomparable", f"fails on both sides: {account(head)}"
-        return "broken", account(head)
+    if head.failed:
+        if base is not None and base.failed:
+            return "incomparable", f"fails on both sides: {status_text(head)}"
+        return "broken", status_text(head)
     if base is None:
-        return "added", None if head.status == "passed" else account(head)
+        return "added", None if head.status == "passed" else status_text(head)
     if head.status == "skipped":
         if is_right(base):
-            return "broken", f"newly {account(head)}"
-        return "incomparable", account(head)
+            return "broken", f"newly {status_text(head)}"
+        return "incomparable", status_text(head)
     if not is_right(base):
-        return "fixed", f"was {account(base)}"
+        return "fixed", f"was {status_text(base)}"
     if base.status == head.status == "passed":
         return None
     untimed = head if head.status == "checked" else base
-    return "incomparable", f"right on both sides, but only {account(untimed)}"
+    return "incomparable", f"right on both sides, but only {status_text(untimed)}"
 
 
 def is_right(side: Row) -> bool:
     return side.status in ("passed", "checked")
 
 
-def account(side: Row) -> str:
+def status_text(side: Row) -> str:
     return f"{side.status}: {side.reason}" if side.reason else side.status
 
 
@@ -55,7 +55,7 @@ def changed_kernels(base: Sequence[KernelReport], head: Sequence[KernelReport]) 
     if not base or not head:
         return ()
     before, after = _by_name(base), _by_name(head)
-    if len(before) == len(after) == 1:  # a renamed kernel is still the same kernel
+    if len(before) == len(after) == 1:  # A renamed kernel is still the same kernel.
         return _changed_figures(base[0], head[0])
     changes = [f"{name}: no longer launched" for name in before if name not in after]
     for name, report in after.items():
@@ -65,7 +65,7 @@ def changed_kernels(base: Sequence[KernelReport], head: Sequence[KernelReport]) 
 
 
 def _by_name(reports: Sequence[KernelReport]) -> dict[str, KernelReport]:
-    """Two specialisations of one kernel are told apart by their order."""
+    """Name each report. Two specialisations of one kernel are told apart by their order."""
     named: dict[str, KernelReport] = {}
     for index, report in enumerate(reports):
         earlier = sum(other.name == report.name for other in reports[:index])
@@ -110,7 +110,7 @@ def software_versions(run: Run) -> dict[str, Any]:
         "python": environment.python,
         "operating system": environment.operating_system,
         "image": environment.image_digest,
-        "memory bytes": device.memory_bytes,  # a driver's or a kernel's update moves it
+        "memory bytes": device.memory_bytes,  # Updating the driver or the OS can change it.
     }
 
 

@@ -2,7 +2,7 @@
 
 from kbench.model.comparison import WORST_FIRST, ComparedRow, Comparison, Revision
 from kbench.model.rows import Row
-from kbench.report.table import Entry, Sheet, verdict_table
+from kbench.report.table import Sheet, TableRow, verdict_table
 from kbench.text import count, duration, tally
 
 _STYLES = {
@@ -41,7 +41,7 @@ def speedup_cells(speedup: float | None, interval: tuple[float, float] | None) -
     return f"{_ratio(speedup)}×" if speedup else "", "–".join(map(_ratio, interval or ()))
 
 
-def _entry(row: ComparedRow, with_op: bool) -> Entry:
+def _entry(row: ComparedRow, with_op: bool) -> TableRow:
     cells = (
         f"{row.op} {row.case}" if with_op else row.case,
         row.implementation,
@@ -51,11 +51,11 @@ def _entry(row: ComparedRow, with_op: bool) -> Entry:
         row.verdict,
     )
     details = (row.reason, "; ".join(row.changes), _warnings(row))
-    return Entry(
+    return TableRow(
         cells,
         _STYLES.get(row.verdict, ""),
         tuple(filter(None, details)),
-        is_news=row.verdict not in ("same", "incomparable"),
+        notable=row.verdict not in ("same", "incomparable"),
     )
 
 

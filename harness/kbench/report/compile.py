@@ -8,7 +8,7 @@ from rich.text import Text
 
 from kbench.model.compiling import CompileRow
 from kbench.model.outcome import KernelReport
-from kbench.report.table import Column, Entry, Table
+from kbench.report.table import Column, Table, TableRow
 from kbench.report.terminal import (
     WIDTH,
     column_widths,
@@ -60,9 +60,9 @@ def _op(rows: Sequence[CompileRow]) -> Iterator[Text]:
                 yield from (*next(drawn), *_details(kernel))
 
 
-def _entry(kernel: KernelReport) -> Entry:
+def _entry(kernel: KernelReport) -> TableRow:
     figures = ("-" if (value := getattr(kernel, key)) is None else str(value) for key in _COLUMNS)
-    return Entry((kernel.name, *figures), "bold yellow" if kernel.spill_bytes else "")
+    return TableRow((kernel.name, *figures), "bold yellow" if kernel.spill_bytes else "")
 
 
 def _row(row: CompileRow) -> Iterator[Text]:
@@ -94,7 +94,7 @@ def _shape(sizes: tuple[int, ...]) -> str:
 
 
 def _failures(rows: Sequence[CompileRow]) -> Iterator[list[Text]]:
-    """In full. Rows with the very same reason share one copy of it."""
+    """Give each failure in full. Rows with the very same reason share one copy of it."""
     alike: dict[tuple[str, str, str], list[CompileRow]] = {}
     for row in (row for row in rows if row.failed):
         alike.setdefault((row.implementation, row.status, row.reason or ""), []).append(row)

@@ -39,7 +39,7 @@ def print_self_test_title(environment: Environment) -> None:
 
 def print_finding(name: str, finding: Finding) -> None:
     status = finding.status.upper() if finding.status == "failed" else finding.status
-    summary = visible(finding.summary.partition("\n")[0])  # --json has any traceback
+    summary = visible(finding.summary.partition("\n")[0])  # Any traceback is left to --json.
     write(list(wrap(summary, f"  {status:7} {name.replace('_', ' '):18} ")), sys.stdout)
 
 

@@ -5,7 +5,7 @@ import statistics
 from typing import get_args
 
 from kbench.model.history import History, Series, State, Step
-from kbench.report.table import Entry, Sheet, verdict_table
+from kbench.report.table import Sheet, TableRow, verdict_table
 from kbench.text import count, duration, tally
 
 _STYLES = {"broken": "bold red", "regressed": "red", "failing": "yellow", "improved": "green"}
@@ -20,7 +20,7 @@ def history_sheet(history: History, unicode: bool = True) -> Sheet:
     several_ops = len({series.op for series in history.results}) > 1
     limit = history.threshold_percent
     entries = (
-        Entry(
+        TableRow(
             cells=(
                 f"{series.op} {series.case}" if several_ops else series.case,
                 series.implementation,
@@ -32,7 +32,7 @@ def history_sheet(history: History, unicode: bool = True) -> Sheet:
             ),
             style=_STYLES.get(series.state, ""),
             details=_details(series, with_machine=len(machines) > 1),
-            is_news=series.state in _STYLES,
+            notable=series.state in _STYLES,
         )
         for series in history.results
     )
@@ -62,14 +62,15 @@ def _span(history: History) -> str:
 
 
 def _trend(series: Series, threshold_percent: float, bars: str) -> str:
-    """Times, oldest first. The scale spans at least the threshold, so that noise looks flat."""
+    """Draw the times, oldest first. The scale spans at least the threshold, so noise looks flat."""
     logs = [math.log(point.time_ns) for point in series.points if point.time_ns]
     width = min(len(logs), _TREND_WIDTH)
     if width < 2:
         return ""
     edges = [len(logs) * index // width for index in range(width + 1)]
     levels = [statistics.median(logs[edges[i] : edges[i + 1]]) for i in range(width)]
-    levels[-1] = math.log(series.latest_ns or math.exp(levels[-1]))  # last night's step shows
+    # The last bar shows the latest level, so that a step on the last night is visible.
+    levels[-1] = math.log(series.latest_ns or math.exp(levels[-1]))
     low = min(levels)
     span = max(max(levels) - low, math.log1p(threshold_percent / 100)) or 1
     return "".join(bars[round((level - low) / span * (len(bars) - 1))] for level in levels)

@@ -38,13 +38,13 @@ class Group:
 
 
 def sections(run: Run) -> list[Run]:
-    """Shards of one measurement go together. All else stays apart, imported results above all."""
+    """Split a run into sections. Only the shards of one measurement share a section."""
     kind = attrgetter("environment_digest", "protocol_digest", "commit", "imported_from")
     return [combine(parts) for parts in group_shards(run.stored_runs, kind)]
 
 
 def groups(section: Run) -> list[Group]:
-    """In the order of the case files, with each op's together."""
+    """Group the rows in the order of the case files, keeping each op's together."""
     ops: dict[str, dict[str, dict[str, list[Row]]]] = defaultdict(lambda: defaultdict(dict))
     for row in section.results:
         ops[row.op][row.group or row.case].setdefault(row.case, []).append(row)

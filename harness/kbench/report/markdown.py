@@ -19,7 +19,7 @@ _UNFOLDED = 20  # More rows than this that bring no news are folded away.
 
 
 def markdown(text: object) -> str:
-    """For a line or a table cell of GitHub's Markdown."""
+    """Escape text for a line or a table cell of GitHub's Markdown."""
     escaped = _MARKDOWN.sub(r"\\\g<0>", visible(text))
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _AUTOLINK.sub(r"\g<0><!---->", escaped)
@@ -27,11 +27,11 @@ def markdown(text: object) -> str:
 
 def sheet_markdown(sheet: Sheet) -> str:
     entries = sheet.table.entries
-    rest = tuple(entry for entry in entries if not entry.is_news)
+    rest = tuple(entry for entry in entries if not entry.notable)
     folded = rest if len(rest) > _UNFOLDED else ()
     facts = (f"**{name}:** {markdown(fact)}" for name, fact in sheet.facts.items())
     blocks = [f"### {sheet.title}", _bullets(facts)]
-    if shown := tuple(entry for entry in entries if entry.is_news or not folded):
+    if shown := tuple(entry for entry in entries if entry.notable or not folded):
         blocks.append(_table(replace(sheet.table, entries=shown), with_notes=True))
     if folded:
         table = _table(replace(sheet.table, entries=folded), with_notes=True)
@@ -54,7 +54,7 @@ def _section(run: Run) -> Iterator[str]:
     yield f"### {markdown(notes.title(run))}"
     yield _bullets(f"**{name}:** {markdown(fact)}" for name, fact in notes.facts(run).items())
     yield f"**{notes.totals(run)}.**"
-    for failure in notes.failures(run):  # first: a long summary is read from the top
+    for failure in notes.failures(run):  # Failures come first, where a reader starts.
         yield f"**FAILED** {markdown(failure.title)}"
         yield _fenced(failure.reason or "")
     for op, members in itertools.groupby(grouped, key=lambda group: group.op):

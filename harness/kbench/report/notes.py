@@ -55,7 +55,7 @@ def title(run: Run) -> str:
 
 
 def facts(run: Run) -> dict[str, str]:
-    """The header."""
+    """Return the lines of the header, by their labels."""
     indices = (part.environment.index for part in run.stored_runs)
     device = run.environment.device_name(indices, imported=bool(run.imported_from))
     lines = {"Imported": _imported(run), "Device": device}

@@ -10,10 +10,10 @@ from kbench.model.rows import Row, Run
 from kbench.report import cells, notes
 from kbench.report.cells import Field
 from kbench.report.layout import Group
-from kbench.report.table import Column, Entry, Table
+from kbench.report.table import Column, Table, TableRow
 from kbench.text import visible
 
-# From the most that a grid can show to the least that it must.
+# These sets of columns run from the most that a grid can show to the least that it must.
 DETAILS = (
     ("time", "time_margin", "rate", "speedup", "speedup_margin", "warnings"),
     ("time", "time_margin", "speedup", "speedup_margin", "warnings"),
@@ -24,7 +24,7 @@ DETAILS = (
 
 @dataclass(frozen=True)
 class Marks:
-    """Short stand-ins, explained under the table."""
+    """The letters for warnings and numbers for skips, which are explained under the table."""
 
     warnings: Mapping[str, str]
     skip_groups: Mapping[tuple[str, str | None], str]
@@ -55,7 +55,7 @@ def left_out(group: Group) -> dict[str, Row]:
 
 
 def widest_intervals(group: Group, detail: Sequence[str]) -> str:
-    """For a grid that had no room to show each interval."""
+    """Describe the widest intervals, for a grid that had no room to show each one."""
     parts = []
     for noun, cell in (("time", cells.time_margin), ("speedup", cells.speedup_margin)):
         margins = [margin for margin in map(cell, group.rows) if margin]
@@ -71,7 +71,8 @@ def style_of(row: Row | None) -> str:
 def table_of(rows: Sequence[Row | None], fields: Sequence[Field]) -> Table:
     """A line for each row, without the columns that would be empty."""
     entries = (
-        Entry(tuple(cell(row) if row else "" for _, cell in fields), style_of(row)) for row in rows
+        TableRow(tuple(cell(row) if row else "" for _, cell in fields), style_of(row))
+        for row in rows
     )
     return Table(tuple(column for column, _ in fields), tuple(entries)).without_empty_columns()
 
@@ -91,7 +92,7 @@ def points_table(group: Group) -> Table:
     """The values of the swept variables, with a line for each point."""
     names = group.variables
     values = (tuple(visible(case[0].point.get(name, "")) for name in names) for case in group.cases)
-    return Table(tuple(Column(visible(name)) for name in names), tuple(map(Entry, values)))
+    return Table(tuple(Column(visible(name)) for name in names), tuple(map(TableRow, values)))
 
 
 def implementation_table(group: Group, name: str, detail: Sequence[str], marks: Marks) -> Table:
@@ -124,4 +125,4 @@ def sweep_table(group: Group, marks: Marks) -> Table:
         for line, entry in zip(lines, own.entries, strict=True):
             for title, cell in zip(own.titles, entry.cells, strict=True):
                 line.append(cell if title else f"{line.pop()} {cell}".rstrip())
-    return Table(tuple(columns), tuple(Entry(tuple(line)) for line in lines))
+    return Table(tuple(columns), tuple(TableRow(tuple(line)) for line in lines))

@@ -22,7 +22,7 @@ from kbench.report.run_tables import (
     table_of,
     widest_intervals,
 )
-from kbench.report.table import Column, Entry, Table
+from kbench.report.table import Column, Table, TableRow
 from kbench.report.terminal import (
     WIDTH,
     column_widths,
@@ -37,7 +37,7 @@ from kbench.text import at_most, visible, visible_lines
 _FOLDERS_SHOWN = 8
 
 
-_LONGEST_NAME = 24  # an implementation's name that is longer gets a line to itself
+_LONGEST_NAME = 24  # A longer implementation name gets a line to itself.
 _LEAST_NAME = 8
 
 
@@ -82,7 +82,7 @@ def _op(op: str, members: Sequence[Group], marks: Marks, timed: bool) -> Iterato
 
 
 def _compile_figures(run: Run) -> Iterator[Text]:
-    """Only for imported rows: kbench's own are in `kbench compile` and the HTML report."""
+    """Show imported rows' figures. kbench's own are in `kbench compile` and the HTML report."""
     for row in run.results if run.imported_from else ():
         for kernel in row.kernels:
             yield from wrap(visible(notes.compile_summary(kernel)), "Compiled: ")
@@ -117,7 +117,7 @@ def _footer(run: Run) -> Iterator[Text]:
     folders = at_most([visible(part.path) for part in run.stored_runs if part.path], _FOLDERS_SHOWN)
     if len(folders) == 1 and len(line := f"Records: {folders[0]}") <= WIDTH:
         yield Text(line)
-    elif folders:  # a path is never broken, so that it can be copied
+    elif folders:  # A path is never broken, so that it can be copied.
         yield from map(Text, ("Records:", *folders))
 
 
@@ -132,7 +132,7 @@ def _case_list(cases: Sequence[Sequence[Row]], marks: Marks, timed: bool) -> Ite
     longest = max(cell_len(visible(row.implementation)) for row in rows)
     name = max(min(longest, _LONGEST_NAME, WIDTH - 2 - table_width(figures, widths)), _LEAST_NAME)
     entries = (
-        Entry((row.implementation, *entry.cells), style_of(row))
+        TableRow((row.implementation, *entry.cells), style_of(row))
         for row, entry in zip(rows, figures.entries, strict=True)
     )
     table = Table((Column("", right=False), *figures.columns), tuple(entries))
@@ -158,7 +158,7 @@ def _case_list(cases: Sequence[Sequence[Row]], marks: Marks, timed: bool) -> Ite
 
 
 def _sweep_grid(group: Group, marks: Marks) -> Iterator[Text] | None:
-    """There is none where even one implementation would not fit beside the swept variables."""
+    """Draw the grid, or return None if an implementation does not fit beside the variables."""
     points, absent = _Block("", points_table(group)), left_out(group)
     names = [name for name in group.implementations if name not in absent]
     layouts = []

@@ -101,5 +101,5 @@ def _cell(value: Any) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     text = visible(value)
-    # A spreadsheet would run it as a formula.
+    # Without the quote, a spreadsheet would run such text as a formula.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

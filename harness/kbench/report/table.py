@@ -13,19 +13,19 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableRow:
     """One line of a table, with what is said beneath it."""
 
     cells: tuple[str, ...]
     style: str = ""
     details: tuple[str, ...] = ()
-    is_news: bool = True  # Markdown folds away the others, when there are many.
+    notable: bool = True  # Markdown folds away the others, when there are many.
 
 
 @dataclass(frozen=True)
 class Table:
     columns: tuple[Column, ...]
-    entries: tuple[Entry, ...]
+    entries: tuple[TableRow, ...]
 
     def without_empty_columns(self) -> "Table":
         used = [any(cells) for cells in zip(*(entry.cells for entry in self.entries), strict=True)]
@@ -48,7 +48,7 @@ class Sheet:
     notes: tuple[str, ...] = ()
 
 
-def verdict_table(titles: Sequence[str], entries: Iterable[Entry]) -> Table:
+def verdict_table(titles: Sequence[str], entries: Iterable[TableRow]) -> Table:
     """A sheet's table: a case and an implementation, then figures, and last a verdict."""
     *figures, verdict = titles
     names = Column("case", right=False, gap=0), Column("implementation", right=False)

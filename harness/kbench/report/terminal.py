@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from kbench.report.markdown import sheet_markdown
-from kbench.report.table import Entry, Sheet, Table
+from kbench.report.table import Sheet, Table, TableRow
 from kbench.text import visible, visible_lines
 
 WIDTH = 100
@@ -20,7 +20,7 @@ _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 
 def print_sheet(sheet: Sheet, form: str, file: TextIO) -> None:
-    """`form` is `table` or `markdown`."""
+    """Print a sheet in the form `table` or `markdown`."""
     if form == "markdown":
         file.write(encodable(sheet_markdown(sheet), file))
     else:
@@ -48,7 +48,7 @@ def draw_table(table: Table, widths: Sequence[int], heading_style: str = "dim") 
             width=column.gap + width, justify="right" if column.right else "left", no_wrap=True
         )
     above: list[list[Text]] = []
-    for entry in (Entry(table.titles, heading_style), *table.entries):
+    for entry in (TableRow(table.titles, heading_style), *table.entries):
         cells = list(map(visible, entry.cells))
         above.append([])
         for index, width in enumerate(widths):
@@ -93,13 +93,13 @@ def shorten(text: str, width: int) -> str:
 
 
 def wrap(text: str, first: str = "", rest: str | None = None, style: str = "") -> Iterator[Text]:
-    """`text` after the prefix `first`, continued under `rest`. Nothing is cut off."""
+    """Wrap `text` after the prefix `first`, and continue it under `rest`. Nothing is cut off."""
     rest = " " * cell_len(first) if rest is None else rest
     if cell_len(first + text) <= WIDTH:
         yield Text.assemble(first, (text, style))
         return
     room = WIDTH - max(cell_len(first), cell_len(rest))
-    if re.search(r"\bkbench (run|check) ", text):  # a command, which has to survive being pasted
+    if re.search(r"\bkbench (run|check) ", text):  # A command has to survive being pasted.
         *lines, last = _fill(_SHELL_WORD.findall(text), room - 2)
         lines = [*(f"{line} \\" for line in lines), last]
     else:
@@ -109,7 +109,7 @@ def wrap(text: str, first: str = "", rest: str | None = None, style: str = "") -
 
 
 def write(lines: Iterable[Text], file: TextIO) -> None:
-    """In colour on a terminal, and in ASCII where the stream takes no more."""
+    """Write lines, in colour on a terminal, and in ASCII where the stream takes no more."""
     console = Console(file=file, force_terminal=file.isatty(), highlight=False, soft_wrap=True)
     stripped = []
     for line in lines:

@@ -8,7 +8,7 @@ import yaml
 
 from kbench.model.tuning import TunedRow, Tuning
 from kbench.report.comparison import speedup_cells
-from kbench.report.table import Entry, Sheet, verdict_table
+from kbench.report.table import Sheet, TableRow, verdict_table
 from kbench.text import duration, tally, visible, visible_lines
 
 _STYLES = {"tuned": "green", "fixed": "yellow", "failed": "bold red"}
@@ -52,7 +52,7 @@ def _spelt(value: Any) -> Any:
     return {"text": value} if isinstance(value, str) and not value.isidentifier() else value
 
 
-def _entry(row: TunedRow, with_op: bool) -> Entry:
+def _entry(row: TunedRow, with_op: bool) -> TableRow:
     times = (row.default.time_ns, row.median_ns)
     cells = (
         f"{row.op} {row.case}" if with_op else row.case,
@@ -62,7 +62,7 @@ def _entry(row: TunedRow, with_op: bool) -> Entry:
         row.verdict,
     )
     details = (row.reason, "; ".join(row.changes), *_search(row))
-    return Entry(cells, _STYLES.get(row.verdict, ""), tuple(filter(None, details)))
+    return TableRow(cells, _STYLES.get(row.verdict, ""), tuple(filter(None, details)))
 
 
 def _search(row: TunedRow) -> Iterator[str]:

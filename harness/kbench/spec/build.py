@@ -20,13 +20,13 @@ _MAX_COPIED_NAMES = 256
 
 class CaseBuilder:
     def __init__(self, overrides: Fields, problems: Problems) -> None:
-        self.effective: set[str] = set()  # the overrides that changed some case's work
+        self.effective: set[str] = set()  # These overrides changed some case's work.
         self._overrides = overrides
         self._problems = problems
         self._fills: dict[tuple[Node, str, str, int | None], Fill] = {}
 
     def build(self, point: SweepPoint) -> Case | None:
-        """None, or an incomplete case, once a problem has been noted."""
+        """Build a point's case. Once a problem has been noted, it may be incomplete or None."""
         template, file = point.template, point.template.file
         overrides = applicable(template, self._overrides)
         scope = _scope(point, overrides)
@@ -164,7 +164,7 @@ class CaseBuilder:
 def _other_outputs(template: Template) -> tuple[str, ...]:
     names = template.file.outputs
     if len(names) > _MAX_COPIED_NAMES:
-        return names  # a copy for each case would be quadratic, and its own names do no harm
+        return names  # A copy for each case would be quadratic, and its own names do no harm.
     return tuple([name for name in names if name not in template.outputs])
 
 

@@ -18,7 +18,7 @@ from kbench.spec.implementations import (
     with_file_tunables,
 )
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, hint, listing, show
+from kbench.spec.problems import Invalid, Problems, hint, listing, quote
 
 _KEYS = (
     *("op", "reference", "candidates", "cases", "defaults", "aliases", "exact"),
@@ -29,24 +29,24 @@ _MERGED_KEYS = ("candidates", "aliases", "exact", "tunables", "tunableSpace")
 
 @dataclass(frozen=True)
 class CaseFile:
-    path: Path  # absolute
+    path: Path  # The path is absolute.
     op: str
-    reference: Implementation | None  # None after a problem with it
+    reference: Implementation | None  # A reference that has a problem is None.
     candidates: tuple[Implementation, ...]
-    added: frozenset[str]  # the candidates that came from the command line
-    places: Mapping[str, Node]  # where each implementation was named
+    added: frozenset[str]  # These candidates came from the command line.
+    places: Mapping[str, Node]  # Each implementation maps to the node that named it.
     exact: bool
     aliases: Mapping[str, str]
-    cases: tuple[Node, ...]  # each with its defaults merged in
-    outputs: tuple[str, ...]  # the names that any case of the file, or of its bundled op, wants
+    cases: tuple[Node, ...]  # Each has its defaults merged in.
+    outputs: tuple[str, ...]  # These cover every case of the file and of its bundled op.
 
 
 def read_case_file(path: Path, selection: Selection, problems: Problems) -> CaseFile:
     root = read_tree(path, problems)
     own = _top_level(root, problems)
     op = fields.text(own["op"], "`op`") if "op" in own else selection.op
-    lender = bundled_ops().get(op) if op and "reference" not in own else None
-    borrowed = _top_level(read_tree(lender, problems), problems) if lender else {}
+    bundled = bundled_ops().get(op) if op and "reference" not in own else None
+    borrowed = _top_level(read_tree(bundled, problems), problems) if bundled else {}
     top = {**borrowed, **own}
     for key in borrowed.keys() & own.keys() & set(_MERGED_KEYS):
         top[key] = _shallow_merge(borrowed[key], own[key])
@@ -84,7 +84,7 @@ def _output_names(cases: list[Node], aliases: Mapping[str, str]) -> tuple[str, .
 
 def _top_level(root: Node, problems: Problems) -> Fields:
     if not isinstance(root.value, dict):
-        found = "is empty" if root.value is None else f"holds {show(root.value)}"
+        found = "is empty" if root.value is None else f"holds {quote(root.value)}"
         fix = "a case file is a mapping with a `cases` list (`kbench new OP` writes one)"
         raise Invalid(root, f"this file {found}; {fix}")
     # Keys that begin with `x-` or `.` are places to put anchors.
@@ -101,7 +101,9 @@ def _no_reference(op: str | None, path: Path) -> str:
     ops = bundled_ops()
     own = "add `reference: FILE:FUNCTION`, or pass --reference"
     if op:
-        return f"{show(op)} has no reference ({own}) and is not bundled; {hint(op, ops, 'bundled')}"
+        return (
+            f"{quote(op)} has no reference ({own}) and is not bundled; {hint(op, ops, 'bundled')}"
+        )
     if path.stem in ops:
         return f"no reference: pass `--op {path.stem}` to use the bundled one, or {own}"
     return f"no reference: {own}, or borrow one with --op ({listing(ops)})"
@@ -164,7 +166,7 @@ class _Functions:
 
     def _add(self, candidate: Implementation, node: Node) -> None:
         if self._is_taken(candidate.name) or not candidate.name.strip():
-            raise Invalid(node, f"a candidate cannot be named {show(candidate.name)}; rename it")
+            raise Invalid(node, f"a candidate cannot be named {quote(candidate.name)}; rename it")
         self.candidates[candidate.name] = candidate
         self.places[candidate.name] = node
 
@@ -185,7 +187,7 @@ class _Functions:
                 self.added.add(name)
                 continue
             if files[candidate.path.stem, name] > 1:
-                name = candidate.name  # as typed, which is all that tells them apart
+                name = candidate.name  # Only the source as it was typed tells them apart.
             elif functions[name] > 1 or self._is_taken(name):
                 name = f"{candidate.path.stem}.{name}"
             with self._problems:

@@ -6,7 +6,7 @@ from kbench.spec import fields
 from kbench.spec.fields import Fields
 from kbench.spec.fills import DIST_PARAMETERS, kind_named
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Problems, show
+from kbench.spec.problems import Problems, quote
 from kbench.spec.scope import Scope
 
 _TENSOR_GROUPS = ("inputs", "outputs")
@@ -30,7 +30,7 @@ def _renamed(entries: Fields, names: Mapping[str, str], problems: Problems) -> d
         name = names.get(key, key)
         if name in renamed:
             lines = f"on lines {renamed[name].line} and {node.line}"
-            problems.add(node, f"{show(name)} is given twice, under two names, {lines}")
+            problems.add(node, f"{quote(name)} is given twice, under two names, {lines}")
         renamed[name] = node
     return renamed
 
@@ -67,11 +67,11 @@ def _source(tensor: Fields) -> str | None:
 
 
 def complete(case: Node, own: Node | None, borrowed: Node | None) -> Node:
-    """The case over its file's own defaults, over those that the file borrows."""
+    """Merge the case over its file's own defaults, and those over the ones that it borrows."""
     alone = _with_defaults(own, case)
     if borrowed is None:
         return alone
-    # A case that spells out all its tensors, as in bench.json, must not gain the lender's.
+    # A case that spells out all its tensors, as in bench.json, must not gain the bundled op's.
     if _spells_out_tensors(alone.value):
         borrowed = _shape_free(borrowed)
     return _with_defaults(borrowed if own is None else _with_defaults(borrowed, own), case)

@@ -8,7 +8,7 @@ from kbench.folders import DATA_SUFFIXES, RUNS_FOLDER, walk
 from kbench.installation import cases_folder
 from kbench.spec.document import read_text
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, closest, listing, show
+from kbench.spec.problems import Invalid, Problems, closest, listing, quote
 
 _CASE_FILE_KEY = re.compile(
     r"""^ {0,8}["']?cases["']?[ \t]*:|^["']?(op|reference)["']?[ \t]*:|"cases"\s*+:|[{,] ?cases:""",
@@ -21,7 +21,7 @@ def bundled_ops() -> dict[str, Path]:
 
 
 def find_case_files(paths: Sequence[str | Path], problems: Problems) -> list[Path]:
-    """In the order given, and each once."""
+    """Return the case files in the order given, each of them once."""
     found: dict[Path, Path] = {}
     for path in paths:
         try:
@@ -49,7 +49,7 @@ def _files(path: Path) -> list[Path]:
         )
     nearby = [str(file) for file in path.parent.glob("*") if file.suffix in DATA_SUFFIXES]
     match = closest(str(path), [*bundled_ops(), *nearby])
-    fix = f"did you mean {show(match)}? " if match else ""
+    fix = f"did you mean {quote(match)}? " if match else ""
     message = f"no such file, folder or bundled op; {fix}bundled ops: {listing(bundled_ops())}"
     raise Invalid(Node(None, str(path)), message)
 

@@ -16,7 +16,7 @@ MAX_BYTES = 16 << 20
 def read_data(path: str | Path, max_bytes: int = MAX_BYTES) -> Any:
     """A file's content as dicts, lists and scalars. Keys are text, and so are timestamps."""
     problems = Problems()
-    with problems, collector_paused():  # it would walk the growing tree over and over
+    with problems, collector_paused():  # The collector would keep walking the growing tree.
         data = read_tree(Path(path), problems, max_bytes).plain()
     problems.raise_any()
     return data

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbench.model.dtypes import DTYPES, find_dtype
-from kbench.spec.problems import hint, show
+from kbench.spec.problems import hint, quote
 
-Lookup = Callable[[str, str], Any]  # (namespace, name); a bare name's namespace is ""
+Lookup = Callable[[str, str], Any]  # It takes a namespace ("" for a bare name) and a name.
 _Step = Callable[[Lookup], Any]
 
 NAMESPACES = ("args", "vars", "attrs", "shapes")
@@ -94,7 +94,7 @@ class _Compiler:
     def _call(self, name: str, arguments: list[ast.expr], depth: int) -> _Step:
         if name not in _FUNCTIONS:
             fix = hint(name, _FUNCTIONS, "the functions are")
-            raise ExpressionError(f"unknown function {show(name)}; {fix}")
+            raise ExpressionError(f"unknown function {quote(name)}; {fix}")
         function, count = _FUNCTIONS[name]
         if not arguments or count not in (None, len(arguments)):
             wanted = {None: "at least 1 argument", 1: "1 argument", 2: "2 arguments"}[count]
@@ -104,7 +104,7 @@ class _Compiler:
 
 def _number(value: Any) -> int | float:
     if not isinstance(value, int | float):
-        raise ExpressionError(f"{show(value)} is not a number")
+        raise ExpressionError(f"{quote(value)} is not a number")
     return _bounded(value)
 
 
@@ -138,7 +138,7 @@ def _power(base: int | float, exponent: int | float) -> int | float:
 
 def _shape(value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
-        raise ExpressionError(f"{show(value)} is not a shape; write shapes.NAME")
+        raise ExpressionError(f"{quote(value)} is not a shape; write shapes.NAME")
     return list(value)
 
 
@@ -152,14 +152,14 @@ def _numel(shape: Any) -> int | float:
 def _dim(shape: Any, index: Any) -> Any:
     sizes = _shape(shape)
     if not isinstance(index, int) or not -len(sizes) <= index < len(sizes):
-        raise ExpressionError(f"a shape of rank {len(sizes)} has no dimension {show(index)}")
+        raise ExpressionError(f"a shape of rank {len(sizes)} has no dimension {quote(index)}")
     return sizes[index]
 
 
 def _dtype_bytes(name: Any) -> int:
     dtype = find_dtype(name) if isinstance(name, str) else None
     if dtype is None:
-        raise ExpressionError(f"unknown dtype {show(name)}; {hint(str(name), DTYPES, 'dtypes')}")
+        raise ExpressionError(f"unknown dtype {quote(name)}; {hint(str(name), DTYPES, 'dtypes')}")
     return dtype.size
 
 

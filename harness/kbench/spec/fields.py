@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, closest, hint, show
+from kbench.spec.problems import Invalid, Problems, closest, hint, quote
 
 Fields = Mapping[str, Node]
 
@@ -14,11 +14,11 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def mapping(node: Node | None, what: str) -> Fields:
-    """An absent or null node is an empty mapping."""
+    """Return a mapping's entries. An absent or null node is an empty mapping."""
     if node is None or node.value is None:
         return {}
     if not isinstance(node.value, dict):
-        raise Invalid(node, f"{what} must be a mapping (`key: value`), not {show(node.value)}")
+        raise Invalid(node, f"{what} must be a mapping (`key: value`), not {quote(node.value)}")
     return node.value
 
 
@@ -33,7 +33,7 @@ def record(node: Node | None, what: str, keys: Collection[str], problems: Proble
     found = {}
     for key, child in entries.items():
         if key not in keys:
-            problems.add(child, f"unknown key {show(key)} in {what}; {_key_hint(key, keys)}")
+            problems.add(child, f"unknown key {quote(key)} in {what}; {_key_hint(key, keys)}")
             meant = closest(key, keys)
             if meant is None or meant in entries:
                 continue
@@ -65,13 +65,13 @@ def items(node: Node | None) -> list[Node]:
 def text(node: Node, what: str) -> str:
     value = node.value if isinstance(node.value, str) else node.spelling
     if value is None or node.value is None or not value.strip():
-        raise Invalid(node, f"{what} must be text, not {show(node.value)}")
+        raise Invalid(node, f"{what} must be text, not {quote(node.value)}")
     return label(value.strip(), node, what)
 
 
 def label(value: str, node: Node, what: str) -> str:
     if _CONTROL.search(value):
-        raise Invalid(node, f"{what} {show(value)} holds a control character; remove it")
+        raise Invalid(node, f"{what} {quote(value)} holds a control character; remove it")
     return value
 
 
@@ -82,15 +82,15 @@ def flag(node: Node | None, what: str, default: bool = False) -> bool:
         return bool(node.value)
     if isinstance(node.value, str) and node.value.strip().lower() in TRUTH_WORDS:
         return TRUTH_WORDS[node.value.strip().lower()]
-    raise Invalid(node, f"`{what}` must be true or false, not {show(node.value)}")
+    raise Invalid(node, f"`{what}` must be true or false, not {quote(node.value)}")
 
 
 def check_parameter_name(name: str, node: Node, what: str) -> None:
     if not name.isidentifier():
         fix = "put a space after the colon" if ":" in name else "use letters, digits and `_`"
-        raise Invalid(node, f"the {what} {show(name)} cannot name a Python parameter; {fix}")
+        raise Invalid(node, f"the {what} {quote(name)} cannot name a Python parameter; {fix}")
     if is_reserved(name):
-        raise Invalid(node, f"the name {show(name)} is reserved; rename this {what}")
+        raise Invalid(node, f"the name {quote(name)} is reserved; rename this {what}")
 
 
 def is_reserved(name: str) -> bool:

@@ -11,17 +11,17 @@ from kbench.model.dtypes import DType
 from kbench.spec import fields
 from kbench.spec.fields import Fields
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, hint, listing, show
+from kbench.spec.problems import Invalid, Problems, hint, listing, quote
 from kbench.spec.scope import Scope
 from kbench.spec.sequences import constant, element, listed
 
-_MAX_SEED = (1 << 53) - 1  # the most that a record can state
+_MAX_SEED = (1 << 53) - 1  # A record cannot state a larger integer.
 _MAX_MOD = 1 << 40
-_INTEGER_SCALE = 128  # [0, 1) holds only one integer; this range fits every integer type
+_INTEGER_SCALE = 128  # [0, 1) holds only one integer, and this range fits every integer type.
 
 
 @dataclass(frozen=True)
-class _Request:
+class _FillRequest:
     name: str
     dtype: DType
     numel: int
@@ -55,7 +55,7 @@ class _Request:
 def read_fill(
     name: str, tensor: Fields, dtype: DType, numel: int, scope: Scope, problems: Problems
 ) -> Fill:
-    """`tensor` holds the tensor's keys, of which `dtype` is one."""
+    """Read an input's fill. `tensor` holds its keys, of which `dtype` is one."""
     given: Fields = {key: node for key, node in tensor.items() if key in DIST_PARAMETERS}
     if "data" in tensor:
         node = tensor["data"]
@@ -68,7 +68,7 @@ def read_fill(
         for key in given.keys() - {"seed", *_KINDS[kind][1]}:
             takes = listing(_KINDS[kind][1])
             problems.add(given[key], f"`dist: {kind}` has no `{key}`; its parameters: {takes}")
-    return _KINDS[kind][0](_Request(name, dtype, numel, kind, node, given, scope))
+    return _KINDS[kind][0](_FillRequest(name, dtype, numel, kind, node, given, scope))
 
 
 def _read_data(node: Node, problems: Problems) -> tuple[str, Fields]:
@@ -89,14 +89,14 @@ def _choice(node: Node, key: str, choices: tuple[str, ...]) -> str:
     fix = hint(word, choices, "the choices are")
     if kind in _KINDS:
         fix = f"write `dist: {kind}`" if kind in DISTS else f"write `data: {{kind: {kind}}}`"
-    raise Invalid(node, f"unknown {key} {show(word)}; {fix}")
+    raise Invalid(node, f"unknown {key} {quote(word)}; {fix}")
 
 
 def kind_named(word: str) -> str:
     return _FOLDED_KINDS.get(word.strip().lower().replace("_", ""), word)
 
 
-def _normal(request: _Request) -> Fill:
+def _normal(request: _FillRequest) -> Fill:
     if request.dtype.kind == "bool":
         raise Invalid(request.node, "bool cannot be `normal`; `uniform` gives a fair coin")
     offset, scale = request.real("offset", 0), request.real("scale", 1, 0)
@@ -106,7 +106,7 @@ def _normal(request: _Request) -> Fill:
     return Fill("normal", {"offset": offset + 0.0, "scale": float(scale)}, request.seed())
 
 
-def _uniform(request: _Request) -> Fill:
+def _uniform(request: _FillRequest) -> Fill:
     if request.dtype.kind == "bool":
         for key in request.given.keys() - {"seed"}:
             raise Invalid(request.given[key], f"a uniform bool is a fair coin; remove `{key}`")
@@ -121,9 +121,9 @@ def _uniform(request: _Request) -> Fill:
     return Fill("uniform", {"low": float(low), "high": float(high)}, request.seed())
 
 
-def _uniform_bounds(request: _Request) -> tuple[Fraction, Fraction]:
+def _uniform_bounds(request: _FillRequest) -> tuple[Fraction, Fraction]:
     def decimal(key: str, default: int, lowest: float = -math.inf) -> Fraction:
-        # In decimal, so that offset 0.1 with scale 0.2 ends exactly where max 0.3 does.
+        # Decimal arithmetic makes offset 0.1 with scale 0.2 end exactly where max 0.3 does.
         return Fraction(repr(request.real(key, default, lowest)))
 
     given = request.given
@@ -142,12 +142,12 @@ def _uniform_bounds(request: _Request) -> tuple[Fraction, Fraction]:
     return offset - scale if signed else offset, offset + scale
 
 
-def _randint(request: _Request) -> Fill:
+def _randint(request: _FillRequest) -> Fill:
     low = request.scope.integer(request.given["min"], "`min`") if "min" in request.given else 0
     return _integers(request, low, request.scope.integer(request.need("max"), "`max`"))
 
 
-def _integers(request: _Request, low: int, high: int) -> Fill:
+def _integers(request: _FillRequest, low: int, high: int) -> Fill:
     if low > high:
         raise Invalid(request.node, "no integer lies in this range; is `min` above `max`?")
     request.check_range(low, high)
@@ -158,22 +158,22 @@ def _integers(request: _Request, low: int, high: int) -> Fill:
     return Fill("randint", {"low": low, "high": high}, request.seed())
 
 
-def _uniform_bits(request: _Request) -> Fill:
+def _uniform_bits(request: _FillRequest) -> Fill:
     if request.dtype.kind == "bool":
         return _integers(request, 0, 1)
     return Fill("uniform_bits", seed=request.seed())
 
 
-def _constant(request: _Request) -> Fill:
+def _constant(request: _FillRequest) -> Fill:
     node = request.need("value")
     return constant(request.scope.number(node, "`value`"), request.dtype, node)
 
 
-def _empty(request: _Request) -> Fill:
+def _empty(request: _FillRequest) -> Fill:
     return constant(0, request.dtype, request.node)
 
 
-def _linear_mod(request: _Request) -> Fill:
+def _linear_mod(request: _FillRequest) -> Fill:
     mod = request.scope.integer(request.need("mod"), "`mod`", 1)
     if mod > _MAX_MOD:
         raise Invalid(request.given["mod"], "`mod` must be at most 2**40")
@@ -184,7 +184,7 @@ def _linear_mod(request: _Request) -> Fill:
     return Fill("linear_mod", {"step": step % mod, "mod": mod})
 
 
-def _listed(request: _Request) -> Fill:
+def _listed(request: _FillRequest) -> Fill:
     node = request.need("values")
     values = [
         element(request.scope.number(item, "a value"), request.dtype, item)
@@ -204,7 +204,7 @@ def _flattened(node: Node) -> list[Node]:
     return [leaf for item in node.value for leaf in _flattened(item)]
 
 
-def _linspace(request: _Request) -> Fill:
+def _linspace(request: _FillRequest) -> Fill:
     start, end = request.real("start", 0), request.real("end", 1)
     request.check_range(min(start, end), max(start, end))
     if start == end:
@@ -214,7 +214,7 @@ def _linspace(request: _Request) -> Fill:
     return Fill("linspace", {"start": start + 0.0, "end": end + 0.0})
 
 
-def _sin_cos(request: _Request) -> Fill:
+def _sin_cos(request: _FillRequest) -> Fill:
     if request.dtype.kind != "float":
         raise Invalid(request.node, f"`fillFloat32` needs a float dtype, not {request.dtype.name}")
     parameters = {
@@ -226,7 +226,7 @@ def _sin_cos(request: _Request) -> Fill:
     return Fill("sin_cos", parameters)
 
 
-_KINDS: dict[str, tuple[Callable[[_Request], Fill], tuple[str, ...]]] = {
+_KINDS: dict[str, tuple[Callable[[_FillRequest], Fill], tuple[str, ...]]] = {
     "normal": (_normal, ("offset", "scale")),
     "uniform": (_uniform, ("offset", "scale", "signed", "min", "max")),
     "randint": (_randint, ("min", "max")),

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from kbench.model.case import REFERENCE
 from kbench.spec.casefile import CaseFile
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Problems, closest, listing, show
+from kbench.spec.problems import Problems, closest, listing, quote
 from kbench.spec.sweep import SweepPoint
 
 
@@ -74,6 +74,6 @@ def _require(
     for name in wanted:
         if name not in known:
             match = closest(name, known)
-            guess = f"did you mean {show(match)}? " if match else ""
-            message = f"nothing matches {show(name)}; {guess}{what}: {listing(known)}"
+            guess = f"did you mean {quote(match)}? " if match else ""
+            message = f"nothing matches {quote(name)}; {guess}{what}: {listing(known)}"
             problems.add(Node(None, option), message)

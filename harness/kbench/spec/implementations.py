@@ -11,7 +11,7 @@ from kbench.model.case import REFERENCE, Implementation
 from kbench.spec import fields
 from kbench.spec.fields import Fields
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, closest, hint, show
+from kbench.spec.problems import Invalid, Problems, closest, hint, quote
 from kbench.spec.scope import Scope
 
 Space = Mapping[str, tuple[Any, ...]]
@@ -21,8 +21,8 @@ _NO_NAMES = Scope({}, {}, {}, {})
 
 
 def read_implementation(name: str, node: Node, folder: Path, problems: Problems) -> Implementation:
-    """From `FILE:FUNCTION[@LANGUAGE]`, or from a mapping with that as its `source`."""
-    what = "the reference" if name == REFERENCE else f"the candidate {show(name)}"
+    """Read `FILE:FUNCTION[@LANGUAGE]`, or a mapping with that as its `source`."""
+    what = "the reference" if name == REFERENCE else f"the candidate {quote(name)}"
     given: Fields = {"source": node}
     if isinstance(node.value, dict):
         given = fields.record(node, what, _KEYS, problems)
@@ -57,7 +57,7 @@ def read_space(node: Node | None, scope: Scope = _NO_NAMES) -> dict[str, tuple[A
         fields.check_parameter_name(name, child, "tunable")
         values = [scope.value(item) for item in fields.items(child)]
         if not values:
-            raise Invalid(child, f"the tunable {show(name)} needs at least one value to try")
+            raise Invalid(child, f"the tunable {quote(name)} needs at least one value to try")
         space[name] = tuple({repr(value): value for value in values}.values())
     return space
 
@@ -65,7 +65,7 @@ def read_space(node: Node | None, scope: Scope = _NO_NAMES) -> dict[str, tuple[A
 def with_file_tunables(
     own: Implementation, tunables: Mapping[str, Any], space: Space
 ) -> Implementation:
-    """With a file's settings, which its own override."""
+    """Add a file's settings, which the implementation's own override."""
     return replace(
         own, tunables={**tunables, **own.tunables}, tunable_space={**space, **own.tunable_space}
     )
@@ -74,7 +74,7 @@ def with_file_tunables(
 def with_case_tunables(
     own: Implementation, tunables: Mapping[str, Any], space: Space
 ) -> Implementation:
-    """With a case's settings, which override its own."""
+    """Add a case's settings, which override the implementation's own."""
     if not tunables and not space:
         return own
     return replace(
@@ -89,7 +89,7 @@ def _language(word: str, node: Node) -> str:
     fix = hint(word, languages(), "the languages are")
     if word.lower() in ("cuda", "hip"):
         fix = "CUDA and HIP C++ run through `cupy`"
-    raise Invalid(node, f"unknown language {show(word)}; {fix}")
+    raise Invalid(node, f"unknown language {quote(word)}; {fix}")
 
 
 def _source(node: Node, folder: Path) -> tuple[Path, str, str | None]:
@@ -97,7 +97,7 @@ def _source(node: Node, folder: Path) -> tuple[Path, str, str | None]:
     file, _, tail = text.rpartition(":")
     function, at, language = (part.strip() for part in tail.partition("@"))
     if not file or not function.isidentifier():
-        raise Invalid(node, f"write {show(text)} as FILE:FUNCTION, such as kernel.py:run")
+        raise Invalid(node, f"write {quote(text)} as FILE:FUNCTION, such as kernel.py:run")
     suffix = _language(language, node) if at else None
     return _find_file(file.removesuffix(":").strip(), node, folder), function, suffix
 
@@ -107,11 +107,11 @@ def _find_file(name: str, node: Node, folder: Path) -> Path:
         path = folder / os.path.expanduser(spelling)  # noqa: PTH111 (pathlib's raises on ~nobody)
         if os.path.isfile(path):  # noqa: PTH113 (pathlib's raises on an overlong name)
             if path.suffix != ".py":
-                raise Invalid(node, f"{show(name)} is not a .py file; name the Python launcher")
+                raise Invalid(node, f"{quote(name)} is not a .py file; name the Python launcher")
             return path.resolve()
     try:
         match = closest(path.name, [sibling.name for sibling in path.parent.glob("*.py")])
     except OSError:
         match = None
-    fix = f"did you mean {show(match)}?" if match else f"the path is relative to {folder}"
-    raise Invalid(node, f"no such file: {show(name)}; {fix}")
+    fix = f"did you mean {quote(match)}?" if match else f"the path is relative to {folder}"
+    raise Invalid(node, f"no such file: {quote(name)}; {fix}")

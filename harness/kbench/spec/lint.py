@@ -12,14 +12,14 @@ from kbench.model.options import Selection
 from kbench.model.outcome import Failure
 from kbench.spec.load import EVERYTHING, load_located
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, hint, show
+from kbench.spec.problems import Invalid, Problems, hint, quote
 from kbench.spec.signatures import Definitions, read_definitions
 from kbench.spec.template import Template
 from kbench.text import printable
 
 
 def validate_cases(paths: Sequence[str | Path], selection: Selection = EVERYTHING) -> list[Case]:
-    """As `load_cases`, and also checks that each function exists and fits each of its cases."""
+    """Load the cases, and also check that each function exists and fits each of its cases."""
     problems = Problems()
     loaded = load_located(paths, selection, problems)
     # Half-read cases would not bind, and that would be reported as the function's fault.
@@ -52,27 +52,27 @@ class _Linter:
             return
         handles = ("queue",) if implementation.language == "opencl" else ("stream",)
         try:
-            bind_implementation(_StandIn(signature), case, implementation, handles)
+            bind_implementation(_SignatureOnly(signature), case, implementation, handles)
         except Failure as failure:
             if (place, failure.reason) not in self._reported:
                 self._reported.add((place, failure.reason))
-                raise Invalid(template.node, f"in {show(case.group)}, {failure.reason}") from None
+                raise Invalid(template.node, f"in {quote(case.group)}, {failure.reason}") from None
 
     def _signature(self, implementation: Implementation, place: Node) -> Signature | None:
         path, name = implementation.path, implementation.function
         if path not in self._files:
-            self._files[path] = None  # stays so where it cannot be read, which is said once
+            self._files[path] = None  # If reading fails, this stays, so it is reported once.
             self._files[path] = read_definitions(path)
         defined = self._files[path]
         if defined is None:
             return None
         if name not in defined.names and defined.complete:
             fix = hint(name, defined.functions, "it defines")
-            raise Invalid(place, f"{path.name} has no function {show(name)}; {fix}")
+            raise Invalid(place, f"{path.name} has no function {quote(name)}; {fix}")
         return defined.names.get(name)
 
 
-class _StandIn:
+class _SignatureOnly:
     """All that binding needs of a function."""
 
     def __init__(self, signature: Signature) -> None:

@@ -14,7 +14,7 @@ from kbench.spec.casefile import CaseFile, read_case_file
 from kbench.spec.discovery import find_case_files
 from kbench.spec.fields import Fields
 from kbench.spec.nodes import Node, from_plain, resolve
-from kbench.spec.problems import Problems, hint, show
+from kbench.spec.problems import Problems, hint, quote
 from kbench.spec.sweep import SweepPoint, count_points, expand
 from kbench.spec.template import Template, read_template
 
@@ -23,7 +23,7 @@ EVERYTHING = Selection()
 
 
 def load_cases(paths: Sequence[str | Path], selection: Selection = EVERYTHING) -> list[Case]:
-    """Raises `InputError` with every problem that it found."""
+    """Load the selected cases, or raise `InputError` with every problem that was found."""
     problems = Problems()
     loaded = load_located(paths, selection, problems)
     problems.raise_any()
@@ -82,12 +82,12 @@ def _check_unique(templates: list[Template], points: list[SweepPoint], problems:
         if first is not template and id(template) not in reported:
             reported.add(id(template))
             places = f"{first.node.place} and {template.node.place}"
-            problems.add(template.node, f"two cases are named {show(name)}: {places}; rename one")
+            problems.add(template.node, f"two cases are named {quote(name)}: {places}; rename one")
 
 
 def _select(points: list[SweepPoint], selection: Selection, problems: Problems) -> list[SweepPoint]:
     if problems.count:
-        return points  # what a filter asks for may be in the part that is broken
+        return points  # What a filter asks for may be in the part that is broken.
     points = filters.by_preset(points, selection.presets, problems)
     if points:
         points = filters.by_name(points, selection.cases, problems)
@@ -112,12 +112,12 @@ def _build(
             loaded.append((case, point.template))
     if not problems.count:
         for name in overrides.keys() - builder.effective:
-            problems.add(Node(None, "--set"), _idle_override(name, points))
+            problems.add(Node(None, "--set"), _unused_override(name, points))
     return loaded
 
 
-def _idle_override(name: str, points: list[SweepPoint]) -> str:
+def _unused_override(name: str, points: list[SweepPoint]) -> str:
     known = dict.fromkeys(var for point in points for var in point.variables)
     if name in known:
-        return f"{show(name)} would change nothing: no chosen case's tensors or attrs use it"
-    return f"no chosen case has a var {show(name)}; {hint(name, known, 'their vars')}"
+        return f"{quote(name)} would change nothing: no chosen case's tensors or attrs use it"
+    return f"no chosen case has a var {quote(name)}; {hint(name, known, 'their vars')}"

@@ -24,10 +24,10 @@ _NUMBER = re.compile(
 
 @dataclass(slots=True, eq=False)
 class Node:
-    value: Any  # a Scalar, a list of nodes, or a dict from text to nodes
-    origin: str  # a file as the user named it, or a command-line option
-    line: int = 0  # 0 where the origin has no lines
-    spelling: str | None = None  # of a scalar, so that `name: 1.10` keeps its zero
+    value: Any  # It holds a Scalar, a list of nodes, or a dict from text to nodes.
+    origin: str  # This names a file as the user did, or a command-line option.
+    line: int = 0  # An origin without lines has 0.
+    spelling: str | None = None  # A scalar keeps its text, so `name: 1.10` keeps its zero.
 
     @property
     def place(self) -> str:

@@ -29,7 +29,7 @@ class Problems:
 
     def __init__(self) -> None:
         self._found: dict[tuple[Node, str], str] = {}
-        self.count = 0  # repeats included, so that callers can tell whether a step added any
+        self.count = 0  # Repeats count, so that callers can tell whether a step added any.
 
     def add(self, node: Node, message: str) -> None:
         self.count += 1
@@ -60,8 +60,8 @@ class Problems:
         return isinstance(error, Invalid)
 
 
-def show(value: object) -> str:
-    """A user's value, briefly, for a message."""
+def quote(value: object) -> str:
+    """Quote a user's value briefly, for a message."""
     if isinstance(value, dict):
         return "a mapping"
     if isinstance(value, list | tuple):
@@ -89,4 +89,4 @@ def closest(word: str, known: Collection[str]) -> str | None:
 def hint(word: str, known: Collection[str], what: str) -> str:
     """The likely fix for an unknown word: its nearest neighbour, or else all the choices."""
     match = closest(word, known)
-    return f"did you mean {show(match)}?" if match else f"{what}: {listing(known)}"
+    return f"did you mean {quote(match)}?" if match else f"{what}: {listing(known)}"

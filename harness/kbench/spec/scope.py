@@ -10,13 +10,13 @@ from kbench.model.dtypes import DTYPES, DType, find_dtype
 from kbench.spec.expressions import NAMESPACES, Expression, ExpressionError, parse
 from kbench.spec.fields import Fields, label
 from kbench.spec.nodes import Node, resolve
-from kbench.spec.problems import Invalid, hint, show
+from kbench.spec.problems import Invalid, hint, quote
 
 _MAX_CHAIN = 32
 _MAX_RANK = 64
-_MAX_ELEMENTS = (1 << 53) - 1  # the most that a record can state
+_MAX_ELEMENTS = (1 << 53) - 1  # A record cannot state a larger integer.
 _MAX_NAMED_VALUES = 1024
-# A qualified name, a call, or arithmetic on a number: text like this must evaluate.
+# Text with a qualified name, a call or arithmetic on a number must evaluate.
 _FORMULA = re.compile(
     rf"\b(?:{'|'.join(NAMESPACES)})\.[A-Za-z_]|\w\(|(?<![\w.])[\d.]++ ?[*/+%]|[*/+%] ?\d"
 )
@@ -32,7 +32,7 @@ class Scope:
         self._aliases = aliases
         self._values: dict[tuple[str, str], Any] = {}
         self._pending: list[tuple[str, str]] = []
-        self.lookups = 0  # lets a caller tell whether a result depended on this scope
+        self.lookups = 0  # The count tells a caller whether a result depended on this scope.
 
     def was_used(self, var: str) -> bool:
         return ("vars", var) in self._values
@@ -65,27 +65,27 @@ class Scope:
             return {key: self.value(item) for key, item in value.items()}
         if value is not None and not isinstance(value, int | float):
             expected = "a number, true, false, null, text, a list or {text: ...}"
-            raise Invalid(node, f"expected {expected}, not {show(value)}")
+            raise Invalid(node, f"expected {expected}, not {quote(value)}")
         return value
 
     def number(self, node: Node, what: str) -> int | float:
         value = self._evaluate(node) if isinstance(node.value, str) else node.value
         if not isinstance(value, int | float):
-            raise Invalid(node, f"{what} must be a number, not {_outcome(node, value)}")
+            raise Invalid(node, f"{what} must be a number, not {_explain(node, value)}")
         return value
 
     def finite(self, node: Node, what: str, lowest: float = -math.inf) -> int | float:
         value = self.number(node, what)
         if isinstance(value, bool) or not math.isfinite(value):
-            raise Invalid(node, f"{what} must be a finite number, not {_outcome(node, value)}")
+            raise Invalid(node, f"{what} must be a finite number, not {_explain(node, value)}")
         if value < lowest:
-            raise Invalid(node, f"{what} must be {lowest:g} or more, not {_outcome(node, value)}")
+            raise Invalid(node, f"{what} must be {lowest:g} or more, not {_explain(node, value)}")
         return value
 
     def integer(self, node: Node, what: str, lowest: float = -math.inf) -> int:
         value = self.finite(node, what, lowest)
         if value != int(value):
-            raise Invalid(node, f"{what} must be a whole number, not {_outcome(node, value)}")
+            raise Invalid(node, f"{what} must be a whole number, not {_explain(node, value)}")
         return int(value)
 
     def dtype(self, node: Node) -> DType:
@@ -93,7 +93,7 @@ class Scope:
         dtype = find_dtype(name) if isinstance(name, str) else None
         if dtype is None:
             fix = hint(str(name), [*DTYPES, *self._nodes["vars"]], "use a var or dtype")
-            raise Invalid(node, f"unknown dtype {_outcome(node, name)}; {fix}")
+            raise Invalid(node, f"unknown dtype {_explain(node, name)}; {fix}")
         return dtype
 
     def depends_on_names(self, node: Node) -> bool:
@@ -112,7 +112,7 @@ class Scope:
         if expression is None or _DATE.fullmatch(text):
             return False
         if self._pending and self._pending[-1] == ("vars", text):
-            return False  # `mode: mode`
+            return False  # In `mode: mode`, the value is plain text.
         variables = self._nodes["vars"]
         return not expression.names or any(
             space or name in variables for space, name in expression.names
@@ -130,16 +130,16 @@ class Scope:
     def _evaluate(self, node: Node, fix: str = "") -> Any:
         text = node.value.strip()
         if text in self._nodes["vars"]:
-            return _small(self.get("vars", text), node)
+            return _limited(self.get("vars", text), node)
         literal = resolve(text)
         if isinstance(literal, int | float):
             return literal
         try:
-            return _small(parse(text).evaluate(self._lookup), node)
+            return _limited(parse(text).evaluate(self._lookup), node)
         except ExpressionError as error:
-            message = f"in {show(text)}: {error}"
+            message = f"in {quote(text)}: {error}"
         except RecursionError:
-            message = f"in {show(text)}: its vars and expressions are nested too deeply"
+            message = f"in {quote(text)}: its vars and expressions are nested too deeply"
         raise Invalid(node, f"{message} ({fix})" if fix else message)
 
     def _lookup(self, space: str, name: str) -> Any:
@@ -157,7 +157,7 @@ class Scope:
         for other in ("attrs", "shapes"):
             if name in self._nodes[other]:
                 fix = f"did you mean {other}.{name}?"
-        raise ExpressionError(f"unknown {kind.removesuffix('s')} {show(name)}; {fix}")
+        raise ExpressionError(f"unknown {kind.removesuffix('s')} {quote(name)}; {fix}")
 
     def _shape(self, node: Node) -> tuple[int, ...]:
         sizes = node.value
@@ -165,7 +165,7 @@ class Scope:
             sizes = self._evaluate(node)
             sizes = [node.holding(size) for size in sizes] if isinstance(sizes, list) else sizes
         if not isinstance(sizes, list):
-            raise Invalid(node, f"a shape is a list such as [8, n], not {show(node.value)}")
+            raise Invalid(node, f"a shape is a list such as [8, n], not {quote(node.value)}")
         if len(sizes) > _MAX_RANK:
             raise Invalid(node, f"a shape has at most {_MAX_RANK} dimensions")
         shape = tuple([self.integer(size, "a size", 0) for size in sizes])
@@ -177,7 +177,7 @@ class Scope:
         if key in self._pending:
             loop = [*self._pending[self._pending.index(key) :], key]
             path = " -> ".join(f"{space}.{name}" for space, name in loop)
-            raise Invalid(node, f"{show(key[1])} is defined in terms of itself: {path}")
+            raise Invalid(node, f"{quote(key[1])} is defined in terms of itself: {path}")
         if len(self._pending) >= _MAX_CHAIN:
             raise Invalid(node, f"definitions are chained past the limit of {_MAX_CHAIN}")
 
@@ -190,7 +190,7 @@ def _try_parse(text: str) -> Expression | None:
         return None
 
 
-def _small(result: Any, node: Node) -> Any:
+def _limited(result: Any, node: Node) -> Any:
     """Lists that name other lists could otherwise grow as an alias bomb does."""
     if isinstance(result, list | dict):
         pending, count = [result], 0
@@ -206,6 +206,6 @@ def _small(result: Any, node: Node) -> Any:
     return result
 
 
-def _outcome(node: Node, value: Any) -> str:
+def _explain(node: Node, value: Any) -> str:
     derived = isinstance(node.value, str) and node.value != value
-    return f"{show(value)} (from {show(node.value)})" if derived else show(value)
+    return f"{quote(value)} (from {quote(node.value)})" if derived else quote(value)

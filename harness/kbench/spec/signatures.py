@@ -18,9 +18,9 @@ _DYNAMIC = ("globals", "exec", "setattr")
 
 @dataclass(frozen=True)
 class Definitions:
-    names: dict[str, Signature | None]  # None where only running the file would tell
+    names: dict[str, Signature | None]  # None means that only running the file would tell.
     functions: tuple[str, ...]
-    complete: bool  # False where the file may define names that it does not spell out
+    complete: bool  # An incomplete file may define names that it does not spell out.
 
 
 def read_definitions(path: Path) -> Definitions:
@@ -51,7 +51,7 @@ def _parse(path: Path) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             source = path.read_bytes()
-            compile(source, path, "exec", dont_inherit=True)  # finds more than the parser alone
+            compile(source, path, "exec", dont_inherit=True)  # This finds more errors than parsing.
             return ast.parse(source)
     except SyntaxError as error:
         place = Node(None, str(path), error.lineno or 0)

@@ -8,7 +8,7 @@ from typing import Any
 
 from kbench.spec.fields import Fields
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Problems, show
+from kbench.spec.problems import Problems, quote
 from kbench.spec.scope import Scope
 from kbench.spec.template import Template
 from kbench.text import printable
@@ -18,7 +18,7 @@ from kbench.text import printable
 class SweepPoint:
     template: Template
     name: str
-    nodes: Fields  # of the swept vars
+    nodes: Fields  # Only the swept vars are here.
     values: Mapping[str, Any]
 
     @property
@@ -31,7 +31,7 @@ def count_points(template: Template, overrides: Fields) -> int:
 
 
 def expand(template: Template, overrides: Fields, problems: Problems) -> Iterator[SweepPoint]:
-    """The last var changes fastest. A name depends on nothing but its own point's values."""
+    """Yield the points, with the last var changing fastest. A name depends only on its point."""
     axes = _axes(template, overrides)
     if not axes:
         yield SweepPoint(template, template.name, {}, {})
@@ -52,7 +52,7 @@ def expand(template: Template, overrides: Fields, problems: Problems) -> Iterato
             yield SweepPoint(template, f"{template.name}[{suffix}]", nodes, values)
         else:
             name = next(name for name in axes if first[name] is not nodes[name])
-            message = f"the sweep of {show(name)} lists {_spell(values[name])} twice; remove one"
+            message = f"the sweep of {quote(name)} lists {_spell(values[name])} twice; remove one"
             problems.add(nodes[name], message)
 
 
@@ -76,5 +76,5 @@ def _spell(value: Any) -> str:
     if isinstance(value, list):
         return "x".join(map(_spell, value)) or "[]"
     if value is None or isinstance(value, bool):
-        return show(value)
+        return quote(value)
     return printable(value) if isinstance(value, str) else str(value)

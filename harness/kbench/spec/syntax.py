@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from kbench.spec.nodes import Scalar, resolve
-from kbench.spec.problems import Invalid, show
+from kbench.spec.problems import Invalid, quote
 from kbench.spec.tree import TOO_DEEP, TreeBuilder
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -45,7 +45,7 @@ def _check_json(text: str) -> None:
     try:
         json.loads(text, parse_int=len, strict=True)
     except RecursionError:
-        return  # far past the limit on nesting, which the builder reports with its line
+        return  # The builder reports the excessive nesting, with its line.
 
 
 def feed_json(text: str, builder: TreeBuilder) -> None:
@@ -75,7 +75,7 @@ def feed_yaml(text: str, builder: TreeBuilder) -> None:
     except yaml.reader.ReaderError as error:
         char = chr(error.character) if isinstance(error.character, int) else error.character
         line = text.count("\n", 0, max(text.find(char), 0)) + 1
-        raise Invalid(builder.at(line), f"remove the control character {show(char)}") from None
+        raise Invalid(builder.at(line), f"remove the control character {quote(char)}") from None
 
 
 def _feed_event(event: Any, builder: TreeBuilder) -> None:
@@ -107,7 +107,7 @@ def _scalar(event: Any, builder: TreeBuilder) -> Scalar:
 
 
 def _bad_tag(event: Any, builder: TreeBuilder) -> Invalid:
-    tag = show(event.tag.replace(_CORE, "!!"))
+    tag = quote(event.tag.replace(_CORE, "!!"))
     message = f"the tag {tag} is not allowed here; write a plain value, list or mapping"
     return Invalid(builder.at(event.start_mark.line + 1), message)
 
@@ -115,23 +115,23 @@ def _bad_tag(event: Any, builder: TreeBuilder) -> Invalid:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, builder: TreeBuilder) -> Invalid:
     lines = text.split("\n")
     index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
-    if "nesting depth" in str(error.problem):  # libyaml reads ahead, and meets its own limit first
+    if "nesting depth" in str(error.problem):  # libyaml reads ahead, and meets its own limit first.
         return Invalid(builder.at(index + 1), TOO_DEEP)
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != index:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     fix = _likely_fix(lines[index])
-    # Such a colon ends no key, and the parser notices only on the next line.
+    # A colon before an unusual space ends no key, and the parser notices only on the next line.
     for near in range(max(index - 1, 0), index + 1):
         if odd := re.search(r":([^\S \t])", lines[near]):
-            fix = f"put a plain space after the colon on line {near + 1}, not {show(odd[1])}"
+            fix = f"put a plain space after the colon on line {near + 1}, not {quote(odd[1])}"
     return Invalid(builder.at(index + 1), f"{message}; {fix}")
 
 
 def _likely_fix(line: str) -> str:
     indent = line[: len(line) - len(line.lstrip())]
     if indent.strip(" "):
-        return f"indent with plain spaces, not {show(indent.strip(' ')[0])}"
+        return f"indent with plain spaces, not {quote(indent.strip(' ')[0])}"
     if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         return "resolve the merge conflict"
     if line.startswith("```"):

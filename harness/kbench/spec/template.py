@@ -9,7 +9,7 @@ from kbench.spec.casefile import CaseFile
 from kbench.spec.fields import Fields
 from kbench.spec.fills import DIST_PARAMETERS
 from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, hint, show
+from kbench.spec.problems import Invalid, Problems, hint, quote
 
 _KEYS = (
     *("name", "preset", "vars", "args", "sweep", "attrs", "inputs", "outputs", "mutates"),
@@ -29,7 +29,7 @@ class Tensor:
 @dataclass(frozen=True, slots=True)
 class Template:
     file: CaseFile
-    node: Node  # its name's
+    node: Node  # Messages about the case point here, at its name.
     given: Fields
     name: str
     preset: str | None
@@ -46,7 +46,7 @@ class Template:
 
 
 def read_template(case: Node, file: CaseFile, problems: Problems) -> Template:
-    """Whatever is broken is reported and left out, so that the rest can still be checked."""
+    """Read a case. What is broken is reported and left out, so that the rest can be checked."""
     given = fields.record(case, "a case", _KEYS, problems)
     name, preset, primary = f"(line {case.line})", None, False
     mutates: tuple[str, ...] = ()
@@ -105,7 +105,7 @@ def _tensors(
         for name, node in fields.present(group, f"`{role}s`").items():
             tensors[name] = Tensor(node, {})
             with problems:
-                what = f"the {role} {show(name)}"
+                what = f"the {role} {quote(name)}"
                 tensors[name] = Tensor(node, fields.record(node, what, keys, problems))
                 _check_tensor(tensors[name], role, what)
     return tensors
@@ -145,7 +145,7 @@ def _check_names(
                 fix = (
                     f"write `mutates: [{name}]` to update it in place" if in_place else "rename it"
                 )
-                problems.add(node, f"the {role} {show(name)} has the name of an {first}; {fix}")
+                problems.add(node, f"the {role} {quote(name)} has the name of an {first}; {fix}")
 
 
 def _mutates(
@@ -157,7 +157,7 @@ def _mutates(
         names.append(aliases.get(name, name))
         if names[-1] not in inputs:
             fix = hint(name, inputs, "the inputs are")
-            raise Invalid(item, f"`mutates` names {show(name)}, which is not an input; {fix}")
+            raise Invalid(item, f"`mutates` names {quote(name)}, which is not an input; {fix}")
     return tuple(dict.fromkeys(names))
 
 
@@ -166,7 +166,7 @@ def _sweep(axes: Fields, problems: Problems) -> dict[str, list[Node]]:
     for name, node in axes.items():
         with problems:
             if node.value == []:
-                raise Invalid(node, f"the sweep of {show(name)} needs at least one value")
+                raise Invalid(node, f"the sweep of {quote(name)} needs at least one value")
             if node.value is not None:
                 sweep[fields.label(name, node, "the var")] = fields.items(node)
     return sweep
@@ -180,7 +180,7 @@ def _metrics(node: Node | None, problems: Problems) -> Fields:
             kind = fields.text(fields.required(given, "type", item, "a metric"), "`type`").lower()
             if kind not in _METRICS:
                 fix = hint(kind, _METRICS, "the types are")
-                raise Invalid(given["type"], f"unknown metric {show(kind)}; {fix}")
+                raise Invalid(given["type"], f"unknown metric {quote(kind)}; {fix}")
             if kind in formulas:
                 raise Invalid(item, f"`{kind}` was already given on line {formulas[kind].line}")
             formulas[kind] = fields.required(given, "value", item, "a metric")

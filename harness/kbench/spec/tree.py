@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from kbench.spec.nodes import Node, Scalar
-from kbench.spec.problems import Invalid, Problems, hint, show
+from kbench.spec.problems import Invalid, Problems, hint, quote
 
 MAX_DEPTH = 64
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
@@ -14,12 +14,12 @@ _CHARS_PER_VALUE = 16
 
 
 @dataclass(slots=True)
-class _Open:
+class _Unclosed:
     """A list or mapping whose end has not come yet."""
 
     node: Node
     anchor: str | None
-    start: int  # the tree's size when it opened
+    start: int  # The tree had this size when the collection opened.
     height: int = 1
     key: Node | None = None
     merges: list[Node] = field(default_factory=list)
@@ -37,9 +37,9 @@ class TreeBuilder:
         self.roots: list[Node] = []
         self._origin = origin
         self._problems = problems
-        self._stack: list[_Open] = []
+        self._stack: list[_Unclosed] = []
         self._anchors: dict[str, _Anchored] = {}
-        self._size = 0  # in values, with aliases expanded
+        self._size = 0  # It counts values, with aliases expanded.
         self._repeated = 0
 
     def at(self, line: int) -> Node:
@@ -56,7 +56,7 @@ class TreeBuilder:
     def open(self, mapping: bool, line: int, anchor: str | None = None) -> None:
         self._check_depth(1, line)
         self._stack.append(
-            _Open(Node({} if mapping else [], self._origin, line), anchor, self._size)
+            _Unclosed(Node({} if mapping else [], self._origin, line), anchor, self._size)
         )
         self._size += 1
 
@@ -73,7 +73,7 @@ class TreeBuilder:
         target = self._anchors.get(anchor)
         if target is None:
             fix = hint(anchor, self._anchors, "anchors that are complete above it")
-            raise Invalid(self.at(line), f"unknown anchor {show(anchor)}; {fix}")
+            raise Invalid(self.at(line), f"unknown anchor {quote(anchor)}; {fix}")
         self._check_depth(target.height, line)
         self._size += target.size
         self._repeated += target.size
@@ -105,16 +105,16 @@ class TreeBuilder:
             self._put(parent, parent.key, node)
             parent.key = None
 
-    def _put(self, parent: _Open, key: Node, node: Node) -> None:
+    def _put(self, parent: _Unclosed, key: Node, node: Node) -> None:
         name, entries = key.spelling, parent.node.value
         node.line = key.line
         if name is None:
-            self._problems.add(key, f"a key must be a word, not {show(key.value)}")
+            self._problems.add(key, f"a key must be a word, not {quote(key.value)}")
         elif name == "<<":
             parent.merges.extend(node.value if isinstance(node.value, list) else [node])
         elif name in entries:
             first = entries[name].line
-            message = f"the key {show(name)} is given twice, on lines {first} and {key.line}"
+            message = f"the key {quote(name)} is given twice, on lines {first} and {key.line}"
             self._problems.add(key, f"{message}; remove one")
         else:
             entries[name] = node

@@ -29,17 +29,18 @@ from kbench.store.validation.stored import check_stored
 _HOSTS = {"github.com": "github", "gitlab.com": "gitlab", "huggingface.co": "huggingface"}
 # Anything else is quoted, so that YAML 1.1 and 1.2 agree that it is text: 1e3, 0o17, n.
 _PLAIN = re.compile(r"[A-Za-z][\w./: -]+", re.ASCII)
+_LICENCE_LIMIT, _COMMAND_LIMIT = 200, 1000
 
 
 @dataclass(frozen=True)
 class Bundle:
     document: Json
-    left_out: tuple[Row, ...]  # imported records that came without workload and implementation
-    shortfalls: tuple[str, ...]  # why the index would rate some of it lower
+    left_out: tuple[Row, ...]  # These were imported without a workload and an implementation.
+    shortfalls: tuple[str, ...]  # These say why the index would rate some of it lower.
 
 
 def make_bundle(runs: Sequence[Run], licence: str | None = None) -> Bundle:
-    """Raises InputError if a run is damaged: a bundle is for publishing."""
+    """Bundle the runs, or raise InputError if one is damaged, since a bundle gets published."""
     findings = Findings()
     for run in runs:
         if run.path:
@@ -57,10 +58,10 @@ class _BundleBuilder:
     def __init__(self, licence: str | None) -> None:
         self._licence = licence
         self._read = functools.cache(with_operation)
-        self._manifests: dict[str, Json] = {}  # by digest, as are the next two
+        self._manifests: dict[str, Json] = {}  # This and the next two are keyed by digest.
         self._project_of: dict[str, str] = {}
         self._records: dict[str, Json] = {}
-        self._projects: dict[str, Json] = {}  # by name
+        self._projects: dict[str, Json] = {}
         self._names: set[str] = set()
 
     def add(self, run: Run, row: Row, found: Json) -> bool:
@@ -76,7 +77,7 @@ class _BundleBuilder:
         self._project_of[code] = self._project(run, implementation)
         if (digest := manifest_digest(found["run"])) not in self._records:
             metadata = found["run"]["metadata"]
-            if metadata["name"] in self._names:  # the same row, from another night
+            if metadata["name"] in self._names:  # The same row came from another night.
                 metadata["name"] = f"{metadata['name'][:187]}-{hex_of(digest)[:12]}"
             self._names.add(metadata["name"])
             self._records[digest] = found
@@ -142,9 +143,6 @@ def bundle_text(bundle: Bundle, as_json: bool) -> str:
     return yaml.dump(bundle.document, Dumper=_Dumper, sort_keys=False, width=1 << 20)
 
 
-_LICENCE_LIMIT, _COMMAND_LIMIT = 200, 1000
-
-
 def checked_licence(text: str) -> str:
     expression = spdx_expression(text)
     if expression is None or len(expression) > _LICENCE_LIMIT:
@@ -157,7 +155,7 @@ def checked_licence(text: str) -> str:
 
 
 def deployable(implementation: Json, row: Row, licence: str | None) -> Json:
-    """The manifest with as much of the two as is known."""
+    """Add the licence and the install recipe to a manifest, as far as they are known."""
     fields: Json = {"licensing": {"declared": licence}} if licence else {}
     if recipe := _git_recipe(implementation, row):
         revision = implementation["spec"]["projectRevision"] | without_empty(
@@ -169,9 +167,10 @@ def deployable(implementation: Json, row: Row, licence: str | None) -> Json:
 
 
 def _git_recipe(implementation: Json, row: Row) -> Json | None:
-    """There is one only where a clone at the commit holds every file that the kernel loaded."""
+    """Return a recipe only if a clone at the commit holds every file that the kernel loaded."""
     repository = implementation["spec"]["projectRevision"].get("repository")
-    commit = implementation["metadata"].get("labels", {}).get("commit")  # absent if it was dirty
+    # The manifest of a dirty tree names no commit.
+    commit = implementation["metadata"].get("labels", {}).get("commit")
     paths = [PurePosixPath(source.path) for source in row.sources]
     elsewhere = any(path.is_absolute() or "site-packages" in path.parts for path in paths)
     if elsewhere or not (repository and commit):
@@ -181,6 +180,6 @@ def _git_recipe(implementation: Json, row: Row) -> Json | None:
     return without_empty(
         kind="git",
         repository=repository,
-        commit=commit if re.fullmatch(r"[0-9a-f]{40}", commit) else None,  # the field is SHA-1's
+        commit=commit if re.fullmatch(r"[0-9a-f]{40}", commit) else None,  # It takes only SHA-1.
         command=command if len(command) <= _COMMAND_LIMIT else None,
     )

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def encode(value: Any) -> Any:
-    """Fields that are None are left out, and numbers that JSON lacks become strings."""
+    """Convert a value to JSON, leaving out None fields. Numbers that JSON lacks become strings."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -30,7 +30,7 @@ def encode(value: Any) -> Any:
 
 
 def decode(kind: type[T], data: Any) -> T:
-    """Raises ValueError, which names the field. It passes over keys that a later release added."""
+    """Build a `kind`, ignoring keys that a later release added. A ValueError names the field."""
     from pydantic import ValidationError
 
     try:

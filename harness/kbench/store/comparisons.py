@@ -49,8 +49,8 @@ class StoredResults:
     """What the folders that were given to `kbench report` hold."""
 
     comparisons: tuple[Comparison, ...] = ()
-    sides: tuple[Run, ...] = ()  # the stored runs inside those comparisons
-    runs: tuple[Run, ...] = ()  # all the others
+    sides: tuple[Run, ...] = ()  # These stored runs lie inside the comparisons.
+    runs: tuple[Run, ...] = ()  # These lie outside them.
 
 
 def load_results(paths: Sequence[Path]) -> StoredResults:

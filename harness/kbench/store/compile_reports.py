@@ -19,7 +19,7 @@ _SUFFIXES = {"sm": ("sass", "cubin"), "gf": ("s", "hsaco")}
 
 
 def reports_json(rows: Sequence[CompileRow], with_paths: bool) -> dict[str, Any]:
-    """A figure that the toolchain did not give has no key. Paths are relative to the folder."""
+    """Return the reports, without figures that are unknown. Paths are relative to the folder."""
     results = [
         {**vars(row), "kernels": [_entry(kernel, with_paths) for kernel in row.kernels]}
         for row in rows
@@ -53,7 +53,7 @@ def _entry(kernel: KernelReport, with_paths: bool) -> dict[str, Any]:
 
 
 def _files(kernel: KernelReport) -> dict[str, tuple[str, bytes]]:
-    """Named by their contents, so that the cases which share a kernel share its files."""
+    """Name a kernel's files by their contents, so that cases which share it share its files."""
     listing, binary = (kernel.listing or "").encode(), kernel.binary or b""
     digest = hashlib.sha256(listing + binary).hexdigest()[:8]
     stem = f"{kernel.target}/{slug(kernel.name, '_', 60)}-{digest}"

@@ -65,7 +65,7 @@ def environment_manifest(environment: Environment) -> Json:
 def _image_digest(given: str | None) -> str | None:
     if not given:
         return None
-    digest = given.strip().rpartition("@")[2]  # docker prints NAME@sha256:HEX
+    digest = given.strip().rpartition("@")[2]  # Docker prints NAME@sha256:HEX.
     if not DIGEST.fullmatch(digest):
         raise InputError(f"the image digest {given!r} is not sha256: and 64 hexadecimal digits")
     return digest

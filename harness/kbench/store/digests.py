@@ -28,7 +28,7 @@ def hex_of(digest: str) -> str:
 
 
 def manifest_digest(manifest: Mapping[str, Any]) -> str:
-    """Of a manifest in normal form: durations in nanoseconds, `support` lists sorted."""
+    """Digest a manifest in normal form: durations in nanoseconds, and `support` lists sorted."""
     return digest_of(rfc8785.dumps({key: manifest[key] for key in ("apiVersion", "kind", "spec")}))
 
 
@@ -87,7 +87,7 @@ class Object:
 
     @property
     def uri(self) -> str:
-        """Relative to the stored run."""
+        """The object's path, relative to the stored run."""
         return f"objects/{hex_of(self.digest)}.{self.extension}"
 
     @property

@@ -20,13 +20,13 @@ def write_atomic(path: Path, data: bytes, scratch: Path | None = None) -> None:
 
 
 def write_new(path: Path, data: bytes) -> None:
-    """As `write_atomic`, but of several processes one wins and the rest get FileExistsError."""
+    """Create `path` atomically. Of several processes one wins, and the rest get FileExistsError."""
     with _staged(path.parent, data) as staged:
         try:
             os.link(staged, path)
         except FileExistsError:
             raise
-        except OSError:  # a file system without hard links
+        except OSError:  # The file system has no hard links.
             path.touch(exist_ok=False)
             staged.replace(path)
 
@@ -41,7 +41,7 @@ def write_output(path: Path, text: str) -> None:
     """Write the file that a user named with --out."""
     data = text.encode(errors="backslashreplace")
     with explained(path, InputError):
-        if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
+        if path.exists() and not path.is_file():  # It may be a pipe or /dev/stdout.
             path.write_bytes(data)
             return
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def _staged(folder: Path, data: bytes) -> Iterator[Path]:
         with staged.open("xb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())  # network file systems report a full disk only here
+            os.fsync(file.fileno())  # Network file systems report a full disk only here.
         yield staged
     finally:
         with contextlib.suppress(OSError):

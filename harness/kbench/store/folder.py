@@ -64,7 +64,7 @@ def _refuse_occupied(path: Path) -> None:
 
 
 class RunFolder:
-    """Held by one process at a time, until `release`."""
+    """A run's folder, which one process at a time holds until `release`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -122,12 +122,12 @@ class RunFolder:
             (self._root / "records" / f"{name}.json").unlink(missing_ok=True)
 
     def clear_journal(self) -> None:
-        with contextlib.suppress(OSError):  # harmless if it stays: run.json supersedes it
+        with contextlib.suppress(OSError):  # A leftover is harmless, since run.json supersedes it.
             for path in list((self._root / JOURNAL).glob("*.json")):
                 path.unlink()
             (self._root / JOURNAL).rmdir()
 
-    def sweep(self, keep: set[str | None]) -> None:
+    def remove_leftovers(self, keep: set[str | None]) -> None:
         """Remove what a killed writer left: half-written files, and a record without its row."""
         with explained(self.path, InputError):
             for path in self._root.glob(TEMPORARY):

@@ -57,7 +57,7 @@ def names(output: str) -> list[str]:
     return [name for name in output.split("\0") if name]
 
 
-def _answer(folder: Path, *arguments: str) -> str | None:
+def _try_git(folder: Path, *arguments: str) -> str | None:
     """What git says, or None where it fails or is not installed."""
     with contextlib.suppress(MachineError, OSError):
         return git(folder, *arguments)
@@ -71,7 +71,7 @@ class WorkTree:
     root: Path  # Paths in manifests are relative to it.
     commit: str | None = None
     dirty: bool = False
-    remote: str | None = None  # It is an https address without credentials.
+    remote: str | None = None  # The address is https, and has no credentials.
 
 
 @dataclass(frozen=True)
@@ -99,20 +99,20 @@ class Repository:
     def commit(self, name: str) -> str | None:
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
         try:
-            # In two steps, since a search such as `:/fix` would swallow the suffix.
+            # This takes two steps, since a search such as `:/fix` would swallow the suffix.
             return git(self.root, *verify, git(self.root, *verify, name) + "^{commit}")
         except GitError:
             return None
 
     def is_dirty(self) -> bool:
         """Whether anything differs from HEAD, other than untracked files that kbench wrote."""
-        status = _answer(self.root, "status", "--porcelain", "-z", "--untracked-files=normal")
+        status = _try_git(self.root, "status", "--porcelain", "-z", "--untracked-files=normal")
         return status is None or any(
             entry[:2] != "??" or not _is_output(self.root / entry[3:]) for entry in names(status)
         )
 
     def work_tree(self) -> WorkTree:
-        remote = _answer(self.root, "config", "--get", "remote.origin.url")
+        remote = _try_git(self.root, "config", "--get", "remote.origin.url")
         address = https_remote(remote) if remote else None
         return WorkTree(self.root, self.commit("HEAD"), self.is_dirty(), address)
 
@@ -148,22 +148,22 @@ class Repository:
 
 
 def find_work_tree(cases: Sequence[Case]) -> WorkTree:
-    """Of the repository that holds the case files, or failing that the kernels."""
+    """Describe the repository that holds the case files, or failing that the kernels."""
     files = [case.file for case in cases]
     files += [implementation.path for case in cases for implementation in case.implementations]
     folders = list(dict.fromkeys(file.parent for file in dict.fromkeys(files)))
     # With a bundled op and a candidate of the user's own, the user's commit is the one to keep.
     for folder in sorted(folders, key=is_bundled):
         installed = is_bundled(folder) and cases_folder().parent.name == "_data"
-        if not installed and (root := _answer(folder, "rev-parse", "--show-toplevel")):
+        if not installed and (root := _try_git(folder, "rev-parse", "--show-toplevel")):
             return Repository(Path(root)).work_tree()
     return WorkTree(folders[0] if folders else Path.cwd())
 
 
 @functools.cache
 def is_ignored(path: Path) -> bool:
-    """No commit holds such a file, though the tree around it counts as clean."""
-    return _answer(path.parent, "check-ignore", "--quiet", "--", path.name) is not None
+    """Whether git ignores a file. No commit holds such a file, though its tree counts as clean."""
+    return _try_git(path.parent, "check-ignore", "--quiet", "--", path.name) is not None
 
 
 def https_remote(remote: str) -> str | None:

@@ -21,7 +21,7 @@ _INTERFACES = {"torch": "pytorch", "inductor": "pytorch", "triton": "pytorch", "
 @dataclass(frozen=True)
 class CodeManifest:
     manifest: Object
-    tree: Object  # every source file's digest, and the tunables
+    tree: Object  # It lists every source file's digest, and the tunables.
 
 
 def describe_code(
@@ -34,7 +34,7 @@ def describe_code(
     architecture: str,
     work_tree: WorkTree,
 ) -> CodeManifest:
-    """`sources` starts with the function's own file."""
+    """Build an implementation's manifest. `sources` starts with the function's own file."""
     entry = implementation.path
     files = {_portable(source.path, entry, work_tree.root): source.digest for source in sources}
     tree = Object.of_value({"files": files, "tunables": tunables})
@@ -82,7 +82,7 @@ def read_source(path: Path) -> Object | None:
 
 
 def _portable(path: Path, entry: Path, root: Path) -> str:
-    """A name that is the same in every checkout, and tells nothing of this machine."""
+    """Return a name that is the same in every checkout, and reveals no local folders."""
     if is_bundled(path):
         return path.relative_to(cases_folder().parent).as_posix()
     if path.is_relative_to(root):

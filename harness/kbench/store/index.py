@@ -19,10 +19,10 @@ from kbench.model.rows import Row, Run
 from kbench.store.codec import decode, encode
 from kbench.store.digests import Json
 
-FORMAT_VERSION = 2  # upgrade.py says how 1 differs
+FORMAT_VERSION = 2  # See upgrade.py for how format 1 differs.
 JOURNAL = "journal"
 
-# Said once for the whole run, and given back to each row on reading.
+# These are stored once for the whole run, and given back to each row on reading.
 _SHARED = ("protocol_digest", "environment_digest", "imported_from", "folder")
 _STATUSES = {*Status.__args__, "incomplete_evidence", "revoked"}  # type: ignore[attr-defined]
 
@@ -30,9 +30,9 @@ _STATUSES = {*Status.__args__, "incomplete_evidence", "revoked"}  # type: ignore
 @dataclass(frozen=True)
 class Index:
     run: Run
-    positions: tuple[int, ...]  # of each row among all that were planned
+    positions: tuple[int, ...]  # Each row has this place among all that were planned.
     plan_digest: str | None
-    journalled: int  # the last number that the journal has used
+    journalled: int  # The journal has used the numbers up to this one.
     version: int
 
 
@@ -48,11 +48,11 @@ def index_bytes(
     journalled: int,
     version: int = FORMAT_VERSION,
 ) -> bytes:
-    """`rows` are from `row_text`, and get a line each."""
+    """Serialise run.json. `rows` come from `row_text`, and get a line each."""
     header = encode(replace(run, results=(), path=None))
     del header["results"], header["parts"]
     if device := header["environment"]["device"]:
-        device.pop("uuid", None)  # names one machine, and stored runs get published
+        device.pop("uuid", None)  # It identifies one machine, and stored runs get published.
     header = {"formatVersion": version, "kbench": VERSION, **header}
     header |= {"plan_digest": plan_digest} if plan_digest else {}
     opening = json.dumps({**header, "journalled": journalled}, indent=2).removesuffix("\n}")
@@ -61,7 +61,7 @@ def index_bytes(
 
 
 def read_index(folder: Path) -> Index:
-    # The journal first: a file that has gone from it by then is in the run.json read afterwards.
+    # Read the journal first: a file that has left it by then is in the run.json read next.
     journal = _read_journal(folder / JOURNAL)
     path = folder / INDEX
     document = read_json(path)

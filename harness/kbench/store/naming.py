@@ -11,13 +11,13 @@ from packaging.licenses import InvalidLicenseExpression, canonicalize_license_ex
 
 from kbench.store.digests import API_VERSION, Json, hex_of, manifest_digest
 
-SLUG_LIMIT = 100  # KernelIndex cuts a name here, and two operations may not share what is left
+SLUG_LIMIT = 100  # KernelIndex cuts a name here, and two operations may not share what is left.
 _HASH_DIGITS = 12
 _TOKEN = re.compile(r"[a-z][a-z0-9_]*")
 
 
 def slug(text: str, separator: str = "-", limit: int = 100) -> str:
-    """Lower-case letters and digits. Different texts can give the same slug."""
+    """Reduce text to lower-case letters and digits. Different texts can give the same slug."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
     return separator.join(re.findall(r"[a-z0-9]+", plain))[:limit].strip(separator) or "unnamed"
 
@@ -41,7 +41,7 @@ def record_name(op: str, case: str, implementation: str) -> str:
 
 
 def clip(text: str, limit: int = 200) -> str:
-    """At most `limit` UTF-16 units. What is cut off leaves a hash, so long texts stay distinct."""
+    """Cut text to `limit` UTF-16 units. A hash replaces the rest, so long texts stay distinct."""
     # KernelIndex's database can store neither a lone surrogate nor a NUL.
     text = text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
     units = text.encode("utf-16-le")
@@ -60,7 +60,7 @@ def without_empty(**fields: Any) -> Json:
 
 
 def manifest(kind: str, title: str, spec: Json, **metadata: Any) -> Json:
-    """Named after its title and its digest, so that names never collide."""
+    """Build a manifest, named after its title and its digest so that names never collide."""
     document: Json = {"apiVersion": API_VERSION, "kind": kind, "metadata": {}, "spec": spec}
     name = distinct_slug(title, manifest_digest(document))
     document["metadata"] = without_empty(**{"name": name, "title": clip(title), **metadata})
@@ -68,7 +68,7 @@ def manifest(kind: str, title: str, spec: Json, **metadata: Any) -> Json:
 
 
 def with_spec(document: Json, **fields: Any) -> Json:
-    """One of `manifest`'s, with these fields of its spec replaced and a name to match."""
+    """Copy a manifest, with these fields of its spec replaced and a name to match."""
     metadata = {key: value for key, value in document["metadata"].items() if key != "name"}
     title = metadata.pop("title", "")
     return manifest(document["kind"], title, document["spec"] | fields, **metadata)
@@ -83,7 +83,7 @@ def _short_hash(*parts: str) -> str:
 
 
 def spdx_expression(text: str) -> str | None:
-    """In SPDX's own spelling, or None if it is not one."""
+    """Return a licence expression in SPDX's own spelling, or None if it is not one."""
     try:
         return canonicalize_license_expression(text)
     except InvalidLicenseExpression:

@@ -1,4 +1,4 @@
-"""ToolResult the files under a stored run's objects/, each checked against its digest."""
+"""Reading the files under a stored run's objects/, each checked against its digest."""
 
 import contextlib
 from pathlib import Path
@@ -16,7 +16,7 @@ def object_path(folder: Path, digest: str) -> Path | None:
 
 
 def read_object(folder: Path, digest: str) -> bytes:
-    """An object other than a manifest."""
+    """Read an object other than a manifest."""
     path = _existing(folder, digest)
     try:
         data = path.read_bytes()

@@ -1,4 +1,4 @@
-"""ToolResult stored runs. Rows come from run.json; samples and records are read when asked for."""
+"""Reading stored runs. Rows come from run.json; samples and records are read when asked for."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from kbench.store.upgrade import upgraded_run
 
 
 def load(path: PathLike) -> Run:
-    """A stored run. A folder of them, such as the shards of one night, is read as one."""
+    """Load a stored run. A folder of them, such as the shards of one night, is read as one."""
     return combine(load_each([path]))
 
 

@@ -19,11 +19,11 @@ class Evidence:
     samples: Object | None = None
     log: Object | None = None
     compile_report: Object | None = None
-    artifacts: tuple[Object, ...] = ()  # the compile report's listings and binaries
+    artifacts: tuple[Object, ...] = ()  # These hold the compile report's listings and binaries.
 
     @property
     def objects(self) -> list[Object]:
-        """Each after those that it points to."""
+        """All of the objects, each after those that it points to."""
         return [o for o in (*self.artifacts, self.compile_report, self.samples, self.log) if o]
 
 

@@ -21,7 +21,7 @@ def stored_path(path: Path, root: Path) -> str:
 
 
 def describe_plan(cases: Sequence[Case], entries: Mapping[Path, Object | None], root: Path) -> Json:
-    """`entries` holds each implementation's own file."""
+    """Describe the work and code of every planned row. `entries` holds each function's own file."""
 
     def code(implementation: Implementation) -> Json:
         source = entries[implementation.path]

@@ -1,4 +1,4 @@
-"""ToolResult format 1 as format 2, without changing what is stored.
+"""Reading format 1 as format 2, without changing what is stored.
 
 Format 1 gave an output's size as a derived axis with no expression, which KernelIndex refuses.
 Format 2 calls that axis variable. So an operation's digest differs between the two, and with it

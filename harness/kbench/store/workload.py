@@ -20,7 +20,7 @@ _EXPRESSION_LIMIT = 2000
 class Work:
     operation: Object
     workload: Object
-    attachments: tuple[Object, ...]  # what the two point to, for want of a field
+    attachments: tuple[Object, ...]  # The two point to these where the schema has no field.
 
 
 def describe_work(case: Case) -> Work:
@@ -76,7 +76,7 @@ def _operation(case: Case, attachments: list[Object]) -> Json:
         for output in sorted(case.outputs, key=lambda output: output.name)
     }
     outputs = [_argument(output.name, [axis], output.dtype.token) for axis, output in flat.items()]
-    nothing = [{"name": "kbench_none", "scalar": {"dtype": "bool"}}]  # neither list may be empty
+    nothing = [{"name": "kbench_none", "scalar": {"dtype": "bool"}}]  # Neither list may be empty.
     spec = {
         "family": slug(case.op),
         # An output's size is not derived: that takes an expression, and only the reference knows.
@@ -152,7 +152,7 @@ def _shared_tolerance(case: Case) -> Tolerance | None:
 
 
 def _bound(value: float) -> float:
-    return min(float(value), 1.7976931348623157e308)  # JSON has no infinity
+    return min(float(value), 1.7976931348623157e308)  # JSON has no infinity.
 
 
 def _own_tolerances(case: Case) -> Json:

@@ -31,12 +31,12 @@ from kbench.store.resuming import changes, describe_plan, stored_path, upgraded_
 from kbench.store.workload import comparator, describe_work
 from kbench.text import at_most
 
-_FOLD_PATIENCE = 50  # rewriting run.json gets a fiftieth of the time, however long it grows
+_REWRITE_SPACING = 50  # Rewriting run.json gets a fiftieth of the time, however long it grows.
 _CHANGES_SHOWN = 10
 
 
 class RunWriter:
-    """Leaving its `with` block closes it, and keeps the rows that were stored so far."""
+    """Writes one stored run. Leaving its `with` block keeps the rows that were stored so far."""
 
     def __init__(
         self,
@@ -86,14 +86,14 @@ class RunWriter:
         self._rows: dict[int, tuple[Row, str]] = {}
         self._journalled = 0
         self._version = FORMAT_VERSION
-        self._next_fold = 0.0
+        self._next_rewrite = 0.0
         self._closed = False
         ops = {case.op for case in cases}
         path = path or fresh_folder(datetime.now(UTC), ops.pop() if len(ops) == 1 else "run")
         self._folder = RunFolder(path) if resume else RunFolder.claim(path, self._index_bytes())
         try:
             if resume:
-                self._adopt(read_index(path), cases)
+                self._resume(read_index(path), cases)
             self._folder.put([self._plan, *map(Object.of_manifest, self._conditions.values())])
             self._folder.put(filter(None, self._entries.values()))
         except BaseException:
@@ -119,15 +119,15 @@ class RunWriter:
         self._rows[position] = (row, text)
         if earlier and earlier.record and not row.record:
             self._folder.remove_record(earlier.record)
-        if time.monotonic() >= self._next_fold:
-            self._fold()
+        if time.monotonic() >= self._next_rewrite:
+            self._rewrite_index()
         return row
 
     def finish(self) -> Run:
         """Mark the run complete."""
         self._run = replace(self._run, complete=True)
         try:
-            self._fold()
+            self._rewrite_index()
         finally:
             self._closed = True
             self._folder.release()
@@ -138,8 +138,9 @@ class RunWriter:
         """Stop without finishing, so that `resume` can do the rest."""
         if not self._closed:
             self._closed = True
-            with contextlib.suppress(KbenchError):  # the journal has every row
-                self._fold()
+            # The journal has every row, so a failure loses none.
+            with contextlib.suppress(KbenchError):
+                self._rewrite_index()
             self._folder.release()
 
     def __enter__(self) -> RunWriter:
@@ -148,7 +149,7 @@ class RunWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _adopt(self, index: Index, cases: Sequence[Case]) -> None:
+    def _resume(self, index: Index, cases: Sequence[Case]) -> None:
         stored = index.run
         if index.plan_digest is None:
             raise InputError(f"{self.path} was imported, so there is nothing to resume")
@@ -165,21 +166,21 @@ class RunWriter:
         # Rows still to come may load files that the first commit did not have.
         moved = not stored.complete and (self._run.dirty or self._run.commit != stored.commit)
         self._run = replace(stored, results=(), dirty=stored.dirty or moved)
-        # The rows that it has stay in their format, so readers must go on upgrading them.
+        # The stored rows stay in their format, so readers must go on upgrading them.
         self._journalled, self._version = index.journalled, index.version
-        self._folder.sweep(keep={row.record for row in stored.results})
+        self._folder.remove_leftovers(keep={row.record for row in stored.results})
         self._folder.put([self._plan])
-        self._fold()
+        self._rewrite_index()
 
     def _index_bytes(self) -> bytes:
         texts = (self._rows[position][1] for position in sorted(self._rows))
         return index_bytes(self._run, texts, self._plan.digest, self._journalled, self._version)
 
-    def _fold(self) -> None:
+    def _rewrite_index(self) -> None:
         start = time.monotonic()
         self._folder.write(INDEX, self._index_bytes())
         end = time.monotonic()
-        self._next_fold = end + _FOLD_PATIENCE * (end - start)
+        self._next_rewrite = end + _REWRITE_SPACING * (end - start)
         self._folder.clear_journal()
 
     def _store(self, case: Case, implementation: Implementation, outcome: Outcome) -> Row:
@@ -235,6 +236,6 @@ class RunWriter:
         for source in sources:
             if not self._folder.has(source.digest):
                 now = read_source(source.path)
-                # One that was edited since it was loaded is lost: `validate` will say so.
+                # A source that was edited since it was loaded is lost, and `validate` will say so.
                 self._folder.put([now] if now and now.digest == source.digest else [])
         return sources

@@ -10,14 +10,14 @@ from kbench.report.html.chart import TIME, Axis, Chart, Dot, Line, drawable, lin
 from kbench.report.table import Sheet
 from kbench.text import duration
 
-_WIDEST_SCALE = 4.0  # one huge speedup must not shrink the other intervals to dots
+_WIDEST_SCALE = 4.0  # One huge speedup must not shrink the other intervals to dots.
 
 
 @dataclass(frozen=True)
 class ComparisonView:
     comparison: Comparison
     sheet: Sheet
-    axis: Axis  # its ticks are the threshold, either side of 1
+    axis: Axis  # Its ticks mark the threshold on either side of 1.
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ def history_view(history: History) -> HistoryView:
     steady: list[Chart] = []
     for series in history.results:
         if sum(drawable(point.time_ns) for point in series.points) > 1:
-            is_news = series.steps or series.state in ("broken", "regressed", "improved")
-            (moved if is_news else steady).append(_trend(series, history.threshold_percent))
+            notable = series.steps or series.state in ("broken", "regressed", "improved")
+            (moved if notable else steady).append(_trend(series, history.threshold_percent))
     return HistoryView(history_sheet(history), tuple(moved), tuple(steady))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from kbench.report.layout import is_number
 
-_WIDE_RANGE = 30  # from this ratio of largest to smallest, a scale is logarithmic
+_WIDE_RANGE = 30  # A scale is logarithmic above this ratio of largest to smallest.
 _MOST_TICKS = 6
 
 Label = Callable[[float], str]
@@ -55,7 +55,7 @@ class Chart:
     x: Axis
     y: Axis
     lines: tuple[Line, ...]
-    guides: tuple[Line, ...] = ()  # dashed, and named at their last dot
+    guides: tuple[Line, ...] = ()  # Guides are dashed, and named at their last dot.
 
 
 def drawable(value: float | None) -> bool:
@@ -63,7 +63,7 @@ def drawable(value: float | None) -> bool:
 
 
 def value_axis(title: str, values: Iterable[float], label: Label, log: bool = False) -> Axis:
-    """From zero, or logarithmic where the values lie far apart."""
+    """Make an axis that starts at zero, or a logarithmic one where the values lie far apart."""
     shown = list(filter(drawable, values))
     low, high = min(shown), max(shown)
     if log or high > _WIDE_RANGE * low:
@@ -100,7 +100,7 @@ def swept_axis(title: str, values: Sequence[Any]) -> tuple[Axis, dict[str, float
     places = {str(value): float(value) for value in distinct}
     ticks = tuple(sorted((place, name) for name, place in places.items()))
     middle = numbers[(len(numbers) - 1) // 2]
-    if low > 0 and middle - low < (high - low) / 4:  # bunched at the low end, as powers are
+    if low > 0 and middle - low < (high - low) / 4:  # Powers bunch at the low end.
         margin = (high / low) ** 0.05
         return Axis(title, low / margin, high * margin, _spaced(ticks, math.log), True), places
     margin = (high - low) * 0.05
@@ -114,7 +114,7 @@ def thinned(ticks: Sequence[Any], most: int = _MOST_TICKS) -> Sequence[Any]:
 def _spaced(
     ticks: Sequence[tuple[float, str]], scale: Callable[[float], float]
 ) -> tuple[tuple[float, str], ...]:
-    """Those whose labels have room."""
+    """Keep the ticks whose labels have room."""
     room = (scale(ticks[-1][0]) - scale(ticks[0][0])) / _MOST_TICKS
     kept = [ticks[0]]
     for tick in ticks[1:]:

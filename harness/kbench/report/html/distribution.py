@@ -11,8 +11,8 @@ _BINS = 24
 
 @dataclass(frozen=True)
 class Distribution:
-    heights: tuple[float, ...]  # of the tallest bar's. The last is all that lies past the scale
-    centre: float  # where the reported time lies, in bars
+    heights: tuple[float, ...]  # The tallest bar is 1. The last holds all that is past the scale.
+    centre: float  # The reported time lies this many bars from the left.
     text: str
 
 

@@ -18,7 +18,7 @@ from kbench.report.layout import sections
 from kbench.store.comparisons import StoredResults
 from kbench.text import visible, visible_lines
 
-_REPEATS_IN_FULL = 3  # a year of nights would make a page that no browser opens
+_REPEATS_IN_FULL = 3  # A year of nights would make a page that no browser opens.
 
 
 def page(contents: StoredResults) -> str:
@@ -38,7 +38,7 @@ def page(contents: StoredResults) -> str:
 
 
 def _history(runs: Sequence[Run]) -> HistoryView | None:
-    """None unless something was measured more than once."""
+    """Return the history, or None unless something was measured more than once."""
     if len(into_nights(runs)) < 2:
         return None
     folder = Path(os.path.commonpath([run.path.absolute() for run in runs if run.path]))
@@ -47,7 +47,7 @@ def _history(runs: Sequence[Run]) -> HistoryView | None:
 
 
 def _recent(runs: Sequence[Run]) -> list[Run]:
-    """Newest first, without the nights whose every row was measured several times since."""
+    """List runs newest first, without nights whose every row was measured several times since."""
     nights = into_nights(runs)
     repeats: Counter[object] = Counter()
     kept: list[Run] = []

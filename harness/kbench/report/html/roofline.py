@@ -29,7 +29,8 @@ def _arithmetic(
 
     tops: dict[float, list[str]] = {}
     for dtype, rate in sorted(ceilings.flops_per_s.items(), key=lambda item: -item[1]):
-        if drawable(rate):  # ceilings within a quarter of each other would share a label's room
+        # Ceilings within a quarter of each other share a label, or they would overlap.
+        if drawable(rate):
             near = next((top for top in tops if top < 1.25 * rate), rate)
             tops.setdefault(near, []).append(f"{dtype} {throughput(rate)}")
     xs, ys = zip(*map(place, rows), strict=True)
@@ -59,7 +60,7 @@ def _memory(
 
 
 def _roof(name: str, x: Axis, y: Axis, slope: float, top: float) -> Line:
-    """Rises as `slope` times x, from where it enters the chart, and then stays at `top`."""
+    """Draw a line that rises as `slope` times x from the chart's edge, then stays at `top`."""
     start, ridge = max(x.low, y.low / slope), min(max(top / slope, x.low), x.high)
     corners = sorted((min(start, ridge), ridge, x.high))
     return Line(name, tuple(Dot(corner, min(corner * slope, top)) for corner in corners))

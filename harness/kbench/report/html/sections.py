@@ -14,9 +14,9 @@ from kbench.report.html.roofline import roofline_charts
 from kbench.report.html.sweeps import sweep_charts
 from kbench.report.layout import Group, groups
 from kbench.report.run_tables import Marks, case_table, sweep_table
-from kbench.report.table import Column, Entry, Table
+from kbench.report.table import Column, Table, TableRow
 
-_COLOURS = 8  # in style.css, beside the reference's grey
+_COLOURS = 8  # The stylesheet defines this many, besides the reference's grey.
 _COMPILE_FIGURES = {
     "registers": "registers",
     "spill_bytes": "spilled bytes",
@@ -34,9 +34,9 @@ class CaseBlock:
 
     title: str
     charts: tuple[Chart, ...]
-    grid: Table | None  # of a long sweep, whose full table is folded away
+    grid: Table | None  # Only a long sweep has a grid, and its full table is folded away.
     table: Table
-    rows: tuple[tuple[Row, Distribution | None], ...]  # one for each line of the table
+    rows: tuple[tuple[Row, Distribution | None], ...]  # They match the table's lines.
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Section:
     run: Run
     marks: Marks
     ops: Mapping[str, tuple[CaseBlock, ...]]
-    rooflines: Mapping[str, tuple[Chart, ...]]  # by op
+    rooflines: Mapping[str, tuple[Chart, ...]]
     compiled: Table | None
     environment: Mapping[str, str]
 
@@ -111,7 +111,7 @@ def _compile_table(rows: Sequence[Row]) -> Table | None:
     names = (Column(title, right=False) for title in ("case", "implementation", "kernel"))
     notes = (Column(title, right=False) for title in ("mix", "notes"))
     columns = (*names, *map(Column, _COMPILE_FIGURES.values()), *notes)
-    return Table(columns, tuple(map(Entry, lines))).without_empty_columns() if lines else None
+    return Table(columns, tuple(map(TableRow, lines))).without_empty_columns() if lines else None
 
 
 def _environment(run: Run) -> dict[str, str]:

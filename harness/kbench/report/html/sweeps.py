@@ -22,11 +22,13 @@ _Figure = Callable[[Row], tuple[float | None, tuple[float, float] | None]]
 
 
 def sweep_charts(group: Group, colours: Mapping[str, int]) -> Iterator[Chart]:
-    """Against the variable with the most sizes, and a pair for each setting of the others."""
+    """Chart against the variable with the most sizes, once for each setting of the others."""
     timed = [row for row in group.rows if drawable(row.time_ns)]
     if not (group.variables and len({row.case for row in timed}) > 1):
         return
-    variable = max(group.variables, key=lambda name: _merit([row.point.get(name) for row in timed]))
+    variable = max(
+        group.variables, key=lambda name: _axis_rank([row.point.get(name) for row in timed])
+    )
     facets: dict[str, list[Row]] = defaultdict(list)
     for row in timed:
         facets[", ".join(f"{k} = {v}" for k, v in row.point.items() if k != variable)].append(row)
@@ -56,7 +58,7 @@ def describe(row: Row) -> str:
     return f"{row.case}, {row.implementation}: {' '.join(filter(None, figures))}"
 
 
-def _merit(values: Sequence[object]) -> tuple[bool, int]:
+def _axis_rank(values: Sequence[object]) -> tuple[bool, int]:
     distinct = len(set(map(str, values)))
     return distinct > 1 and all(map(is_number, values)), distinct
 

@@ -24,7 +24,7 @@ _STRUCTURED = re.compile(r"""apiVersion|["']?benchmark["']?\s*:""")
 
 
 def import_file(path: Path, out: Path, observed_at: datetime | None, command: Sequence[str]) -> Run:
-    """Writes nothing unless the whole file can be read."""
+    """Import a file as a stored run. Nothing is written unless the whole file can be read."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file")
     try:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from kbench.errors import InputError
 from kbench.model.protocols import Method
 from kbench.model.rows import Row
-from kbench.spec.problems import show
+from kbench.spec.problems import quote
 from kbench.store.importers.result import (
     UNKNOWN,
     UNKNOWN_DEVICE,
@@ -26,7 +26,7 @@ _HEADING = re.compile(
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 _LIKE_A_ROW = re.compile(r"(?<!\S)[0-9]+\s+[0-9]+\.[0-9]+\s+[0-9]+\.[0-9]+(?!\S)")
 _DEVICE = re.compile(r"Tested[ \t]+on:?[ \t]+(.{1,100}?)\s*(?:$|(?=Operator\b))", re.I | re.M)
-_ROUNDING = 0.02  # the speedup is printed to three digits
+_ROUNDING = 0.02  # The speedup is printed to three digits.
 _LONGEST_MS = 1e9
 
 
@@ -35,18 +35,16 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, origin: Origin) -> Imported:
-    text = re.sub(r"\x1b\[[0-9;]*m", "", text)  # pytest's colours
+    text = re.sub(r"\x1b\[[0-9;]*m", "", text)  # pytest colours its output.
     text = "".join(char for char in text if unicodedata.category(char) != "Cf")
     titles = list(_TITLE.finditer(text))
     ends = [*(title.start() for title in titles[1:]), len(text)]
-    readings: dict[tuple[str, str, str], ToolResult] = {}
+    results: dict[tuple[str, str, str], ToolResult] = {}
     try:
         for title, end in zip(titles, ends, strict=True):
-            for reading in _table(title, text[title.end() : end]):
-                if readings.setdefault(reading.row.key, reading) is not reading:
-                    raise ValueError(
-                        f"{reading.row.case} is there twice; import each run by itself"
-                    )
+            for result in _table(title, text[title.end() : end]):
+                if results.setdefault(result.row.key, result) is not result:
+                    raise ValueError(f"{result.row.case} is there twice; import each run by itself")
         if len(modes := {_settings(title).get("mode", UNKNOWN) for title in titles}) > 1:
             raise ValueError("it mixes timing modes; import each mode's tables by themselves")
     except ValueError as error:
@@ -58,7 +56,7 @@ def read(text: str, origin: Origin) -> Imported:
     if len(named) > 1:
         raise InputError(f"{origin.file} names several devices; import each one's tables alone")
     device = replace(UNKNOWN_DEVICE, product=named.pop() if named else UNKNOWN)
-    return from_results("FlagGems", list(readings.values()), method, device, origin)
+    return from_results("FlagGems", list(results.values()), method, device, origin)
 
 
 def _settings(title: re.Match[str]) -> dict[str, str]:
@@ -77,7 +75,7 @@ def _table(title: re.Match[str], body: str) -> Iterator[ToolResult]:
         for start in range(0, len(words), width):
             yield from _pair(op, dtype, words[start : start + width], width)
     except ValueError as error:
-        raise ValueError(f"in the table of {show(op)} for {dtype}: {error}") from None
+        raise ValueError(f"in the table of {quote(op)} for {dtype}: {error}") from None
 
 
 def _figures(body: str) -> list[str]:
@@ -86,14 +84,14 @@ def _figures(body: str) -> list[str]:
     count = next((n for n, word in enumerate(words) if not _NUMBER.fullmatch(word)), len(words))
     rest = words[count:]
     if rest and (rest[0][0].isdigit() or _LIKE_A_ROW.search(" ".join(rest))):
-        raise ValueError(f"expected a number, not {show(rest[0])}")
+        raise ValueError(f"expected a number, not {quote(rest[0])}")
     if not count:
         raise ValueError("it has no rows")
     return words[:count]
 
 
 def _pair(op: str, dtype: str, words: list[str], width: int) -> Iterator[ToolResult]:
-    quoted = show(" ".join(words))
+    quoted = quote(" ".join(words))
     if len(words) < width or not words[0].isdigit() or len(words[0]) > 15:
         raise ValueError(f"the row {quoted} is not a size and {width - 1} figures")
     size, torch_ms, gems_ms = int(words[0]), float(words[1]), float(words[2])

@@ -87,7 +87,7 @@ class _Result(_Part):
     stop_reason: str | None = None
     correctness_failed_sample_count: int = 0
     benchmark_failed_sample_count: int = 0
-    operation_timing_ns: Any = None  # read only where the benchmark passed
+    operation_timing_ns: Any = None  # It is read only if the benchmark passed.
     timing_interpretation: _Interpretation = _Interpretation()
     data_cache: _Cache = _Cache()
     compile_report: _Compilation | None = None
@@ -112,7 +112,7 @@ def read(data: Any, origin: Origin) -> Imported:
     description = f"measures {result.measure}, {eviction}"
     method = Method("loom", result.measure, "median", eviction, description, version=0)
     # The compiler's target is no proof of the device that ran the code.
-    return from_results("Loom", [_reading(result, times)], method, UNKNOWN_DEVICE, origin)
+    return from_results("Loom", [_tool_result(result, times)], method, UNKNOWN_DEVICE, origin)
 
 
 def _verdict(result: _Result) -> tuple[str, str | None]:
@@ -127,7 +127,7 @@ def _verdict(result: _Result) -> tuple[str, str | None]:
     return "passed", None
 
 
-def _reading(result: _Result, times: _Times | None) -> ToolResult:
+def _tool_result(result: _Result, times: _Times | None) -> ToolResult:
     report = result.compile_report or _Compilation()
     status, reason = _verdict(result)
     row = Row(
@@ -162,7 +162,7 @@ def _kernel(entry: _Entry, report: _Compilation) -> KernelReport:
     if entry.allocation_spill_count:
         notes.append(f"{entry.allocation_spill_count} spills")
     mix = {name.removesuffix("_count"): n for name, n in entry.static_instruction_mix.items() if n}
-    mix.pop("descriptor", None)  # their total
+    mix.pop("descriptor", None)  # The descriptor count is the total of the others.
     return KernelReport(
         name=entry.function,
         target=report.target_key or UNKNOWN,

@@ -28,7 +28,7 @@ UNKNOWN_DEVICE = DeviceInfo(
 @dataclass(frozen=True)
 class Imported:
     run: Run
-    records: tuple[Json, ...]  # one for each row
+    records: tuple[Json, ...]  # Each row has one.
     objects: tuple[Object, ...] = ()
 
 
@@ -37,17 +37,17 @@ class ToolResult:
     """One result, as its tool gave it."""
 
     row: Row
-    work: str  # all that the file says of the work, in words
+    work: str  # This holds all that the file says of the work, in words.
     axes: Mapping[str, int] = field(default_factory=dict)
     latency_ns: Mapping[str, float] = field(default_factory=dict)
-    metrics: Mapping[str, float] = field(default_factory=dict)  # under the tool's own names
+    metrics: Mapping[str, float] = field(default_factory=dict)  # They keep the tool's own names.
 
 
 @dataclass(frozen=True)
 class Origin:
     file: str
     original: Object
-    observed_at: datetime | None  # from the user
+    observed_at: datetime | None  # The user gives this with --observed-at.
 
 
 def from_results(
@@ -107,9 +107,9 @@ def _environment(device: DeviceInfo) -> Json:
 
 
 def _describe(tool: str, result: ToolResult) -> tuple[Object, Object, Object]:
-    """Operation, workload and implementation. They name the work, and claim nothing of it."""
+    """Build operation, workload and implementation manifests that only name the work."""
     row = result.row
-    unstated = [{"name": UNKNOWN, "scalar": {"dtype": UNKNOWN}}]  # neither list may be empty
+    unstated = [{"name": UNKNOWN, "scalar": {"dtype": UNKNOWN}}]  # Neither list may be empty.
     expression = clip(f"{tool}: {result.work}. Arguments and mutation are not stated.", 2000)
     signature = {
         "family": slug(row.op),

@@ -35,25 +35,25 @@ class _Record(Closed):
     environment: Any
 
 
-class _Submitted(Closed):
+class _SubmittedImplementation(Closed):
     projectSlug: Slug
     manifest: Any
 
 
-class _Bundle(Closed, total=False):
+class _Submission(Closed, total=False):
     projects: list[Any]
     operations: list[Any]
     workloads: list[Any]
-    implementations: list[_Submitted]
+    implementations: list[_SubmittedImplementation]
     runs: list[Any]
 
 
 def check_document(data: Any, path: Path, findings: Findings) -> str:
-    """Returns what it is, in words."""
+    """Check a manifest, a record or a bundle, and return in words which it is."""
     keys, raw = data.keys() if isinstance(data, dict) else set(), path.read_bytes()
     for problem in unreadable(raw):
         findings.problem(path, problem)
-    if keys & _Bundle.__optional_keys__:
+    if keys & _Submission.__optional_keys__:
         what, manifests = "bundle", _check_bundle(data, str(path), findings)
     elif keys & _RECORD.keys():
         record = _check_publishable(data, str(path), findings)
@@ -107,8 +107,8 @@ def _check_publishable(data: Any, place: str, findings: Findings) -> Json | None
 
 
 def _check_bundle(data: Json, place: str, findings: Findings) -> list[Json]:
-    """Returns its manifests, or none if one is invalid."""
-    if conform(_Bundle, data, place, findings) is None:
+    """Check a bundle and return its manifests, or none if one is invalid."""
+    if conform(_Submission, data, place, findings) is None:
         return []
     if not any(data.values()):
         findings.problem(place, "the bundle holds no manifest")
@@ -128,7 +128,7 @@ def _check_bundle(data: Json, place: str, findings: Findings) -> list[Json]:
     runs = {f"{place}: runs.{number}": entry for number, entry in enumerate(data.get("runs", []))}
     records = {at: r for at, run in runs.items() if (r := _check_publishable(run, at, findings))}
     if len(findings.problems) > before:
-        return []  # an invalid manifest has no digest, so all that names it would seem to dangle
+        return []  # An invalid manifest has no digest, so all that names it would seem to dangle.
     _check_links(held, records, findings)
     _check_operation_names(held, findings)
     projects = {index_slug(m) for m in held.values() if m["kind"] == "SoftwareProject"}
@@ -160,7 +160,8 @@ def _check_links(held: dict[str, Json], records: dict[str, Json], findings: Find
     for at, manifest in (held | {at: record["run"] for at, record in records.items()}).items():
         for kind, digest in (link for link in links(manifest) if link not in present):
             message = f"no {kind} in the bundle has the digest {digest}"
-            if kind == "ImplementationRevision" and at in foreign:  # as in kernelindex's example
+            # KernelIndex's own example bundle leaves its implementation out.
+            if kind == "ImplementationRevision" and at in foreign:
                 findings.warning(at, f"{message}, so the index must hold it already")
             else:
                 findings.problem(at, message)

@@ -11,7 +11,7 @@ from kbench.store.digests import DIGEST, SAFE_INTEGER
 
 if TYPE_CHECKING:
     from typing import TypedDict
-else:  # pydantic refuses the standard library's before Python 3.12
+else:  # Before Python 3.12, pydantic refuses the standard library's TypedDict.
     from typing_extensions import TypedDict
 
 _NS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
@@ -46,7 +46,7 @@ def _nanoseconds(value: Any) -> Any:
         return _whole(value)
     if not (match := _DURATION.fullmatch(value)):
         raise ValueError("expected whole nanoseconds, or a duration such as '8.15 ms'")
-    # In floating point, as the index does it, so it refuses some exact ones such as '1.005 us'.
+    # The index uses floating point too, and so refuses some exact values such as '1.005 us'.
     time_ns = float(match[1]) * _NS[match[2]]
     if not time_ns.is_integer():
         raise ValueError(f"expected a whole number of nanoseconds, such as {round(time_ns)}")
@@ -64,7 +64,7 @@ def _text(limit: int) -> AfterValidator:
     def check(text: str) -> str:
         if _UNSTORABLE.search(text):
             raise ValueError("expected text with no NUL and no lone surrogate")
-        if len(text.encode("utf-16-le")) > 2 * limit:  # JavaScript's length
+        if len(text.encode("utf-16-le")) > 2 * limit:  # JavaScript counts UTF-16 units.
             raise ValueError(f"expected at most {limit} characters, an emoji counting as two")
         return text
 
@@ -79,7 +79,8 @@ def _instant(text: str) -> str:
 
 
 def _as_set(items: list[str]) -> list[str]:
-    return sorted(set(items), key=lambda item: item.encode("utf-16-be"))  # JavaScript's order
+    # JavaScript sorts by UTF-16 units.
+    return sorted(set(items), key=lambda item: item.encode("utf-16-be"))
 
 
 AsSet = AfterValidator(_as_set)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Required
 
 from pydantic import TypeAdapter, ValidationError
 
-from kbench.spec.problems import show
+from kbench.spec.problems import quote
 from kbench.store.digests import Json
 from kbench.store.validation import fields as f
 from kbench.store.validation import measurement, work
@@ -15,14 +15,14 @@ from kbench.store.validation.findings import Findings
 
 WORKLOAD_KINDS = ("WorkloadCase", "WorkloadSuite")
 _SPECS: dict[str, type] = {
-    "SoftwareProject": work.Project,
-    "OperationSpec": work.Operation,
-    "WorkloadCase": work.Workload,
-    "WorkloadSuite": work.Suite,
-    "ImplementationRevision": work.Implementation,
-    "BenchmarkProtocol": measurement.Protocol,
-    "ExecutionEnvironment": measurement.Environment,
-    "BenchmarkRun": measurement.Run,
+    "SoftwareProject": work.ProjectSpec,
+    "OperationSpec": work.OperationSpec,
+    "WorkloadCase": work.WorkloadSpec,
+    "WorkloadSuite": work.SuiteSpec,
+    "ImplementationRevision": work.ImplementationSpec,
+    "BenchmarkProtocol": measurement.ProtocolSpec,
+    "ExecutionEnvironment": measurement.EnvironmentSpec,
+    "BenchmarkRun": measurement.RunSpec,
 }
 
 
@@ -58,7 +58,7 @@ def check_manifest(data: Any, place: str, findings: Findings, *kinds: str) -> Js
         return None
     allowed = kinds or tuple(_SPECS)
     if manifest["kind"] not in allowed:
-        findings.problem(place, f"kind: expected {' or '.join(allowed)}, not {show(data['kind'])}")
+        findings.problem(place, f"kind: expected {' or '.join(allowed)}, not {quote(data['kind'])}")
         return None
     spec = conform(_SPECS[manifest["kind"]], manifest["spec"], place, findings, "spec")
     return None if spec is None else {**manifest, "spec": spec}
@@ -90,7 +90,7 @@ def _explain(error: Mapping[str, Any]) -> str:
     return (
         message
         if isinstance(error["input"], dict | list)
-        else f"{message}, not {show(error['input'])}"
+        else f"{message}, not {quote(error['input'])}"
     )
 
 

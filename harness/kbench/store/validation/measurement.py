@@ -15,7 +15,7 @@ class _Harness(Closed, total=False):
     commit: f.Commit
 
 
-class _Method(Closed, total=False):
+class _ProtocolMeasurement(Closed, total=False):
     timer: Required[Token]
     primaryStatistic: Required[Token]
     synchronization: Token
@@ -45,9 +45,9 @@ class _Comparability(Closed):
     notes: NotRequired[f.Text1000]
 
 
-class Protocol(Closed, total=False):
+class ProtocolSpec(Closed, total=False):
     harness: Required[_Harness]
-    measurement: Required[_Method]
+    measurement: Required[_ProtocolMeasurement]
     correctness: _Check
     devicePolicy: _DevicePolicy
     comparability: _Comparability
@@ -83,14 +83,14 @@ class _Settings(_DevicePolicy, total=False):
     environmentVariables: dict[f.Text200, f.Text500]
 
 
-class Environment(Closed, total=False):
+class EnvironmentSpec(Closed, total=False):
     hardware: Required[_Hardware]
     software: Required[_Software]
     settings: _Settings
     imageDigest: f.Digest
 
 
-class _Accuracy(Closed, total=False):
+class _RunCorrectness(Closed, total=False):
     comparator: Required[Token]
     maximumAbsoluteError: f.Magnitude
     maximumRelativeError: f.Magnitude
@@ -114,14 +114,14 @@ def _has_centre(latency: _Latency) -> _Latency:
     return latency
 
 
-class _Timing(Closed, total=False):
+class _RunTiming(Closed, total=False):
     primaryStatistic: Required[Token]
     latencyNs: Required[Annotated[_Latency, AfterValidator(_has_centre)]]
     samples: f.Count
     rawSamples: f.Artifact
 
 
-class _Measurement(Closed):
+class _RunMeasurement(Closed):
     metric: Token
     unit: Token
     statistic: Token
@@ -129,7 +129,7 @@ class _Measurement(Closed):
     sampleCount: NotRequired[f.Count]
 
 
-class _Origin(Closed, total=False):
+class _SourceNative(Closed, total=False):
     source: Required[f.Slug]
     benchmark: f.Text200
     externalId: f.Text500
@@ -141,7 +141,7 @@ class _HarnessRevision(Closed):
     commit: f.Commit
 
 
-class _Evidence(Closed, total=False):
+class _RunEvidence(Closed, total=False):
     logs: f.Artifact
     rawSamples: f.Artifact
     harness: _HarnessRevision
@@ -164,15 +164,15 @@ _Status = Literal[
 ]
 
 
-class Run(Closed, total=False):
+class RunSpec(Closed, total=False):
     implementationDigest: Required[f.Digest]
     workloadDigest: Required[f.Digest]
     protocolDigest: Required[f.Digest]
     environmentDigest: Required[f.Digest]
     status: Required[_Status]
     observedAt: Required[f.Instant]
-    correctness: _Accuracy
-    timing: _Timing
-    measurements: list[_Measurement]
-    sourceNative: _Origin
-    evidence: _Evidence
+    correctness: _RunCorrectness
+    timing: _RunTiming
+    measurements: list[_RunMeasurement]
+    sourceNative: _SourceNative
+    evidence: _RunEvidence

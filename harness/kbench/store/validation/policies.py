@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from kbench.store.digests import Json
 from kbench.store.naming import SLUG_LIMIT, spdx_expression
 
-_LARGEST_COLUMN = 2**31 - 1  # its database keeps counts and major versions in 32 bits
+_LARGEST_COLUMN = 2**31 - 1  # The index's database keeps counts and major versions in 32 bits.
 _OPERATORS = ("AND", "OR", "WITH")
 
 

@@ -49,7 +49,7 @@ class _Objects:
         return digest in self._documents
 
     def need(self, digest: str | None, source: str) -> None:
-        """That object has to be here, and so has all that it points to."""
+        """Require an object, and all that it points to, to be in the stored run."""
         if digest is None or digest in self._followed:
             return
         self._followed.add(digest)
@@ -92,7 +92,7 @@ def _named_by(document: Json) -> Iterator[str]:
         inner = (
             spec.get("projectRevision", {}).get("treeDigest"),
             spec.get("source", {}).get("contentDigest"),
-            spec.get("semantics", {}).get("expression"),  # a digest where it was too long
+            spec.get("semantics", {}).get("expression"),  # A long expression is stored by digest.
         )
         yield from (text for text in inner if text and DIGEST.fullmatch(text))
 
@@ -100,7 +100,7 @@ def _named_by(document: Json) -> Iterator[str]:
 def _check_row(row: Row, objects: _Objects, findings: Findings) -> None:
     source = f"the row {row.case} / {row.implementation}"
     described = [row.workload_digest, row.implementation_digest]
-    if row.imported_from:  # a lone record came without them
+    if row.imported_from:  # An imported record may have come without its manifests.
         described = list(filter(objects.has, described))
     evidence = (row.samples_digest, row.compile_report_digest, *(s.digest for s in row.sources))
     for digest in (*described, *evidence):

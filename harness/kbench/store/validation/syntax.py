@@ -14,21 +14,22 @@ _ALIAS_LIMIT = 100
 
 @dataclass
 class _Anchor:
-    weight: int = 1  # the most copies that any alias inside it stands for
+    weight: int = 1  # No alias inside it stands for more copies than this.
     uses: int = 1
 
 
 def unreadable(raw: bytes) -> Iterator[str]:
     """Why the index could not parse a file that kbench has parsed."""
     text = raw.decode("utf-8-sig", errors="replace")
-    if "\0" in text:  # as in UTF-16 and UTF-32, the only other encodings that kbench reads
+    if "\0" in text:  # UTF-16 and UTF-32, the only other encodings that kbench reads, have NULs.
         yield "KernelIndex reads only UTF-8; save the file as that"
     elif "\r" in text.replace("\r\n", "\n").strip():
         yield "KernelIndex does not take a lone carriage return for a line's end; save with LF"
     elif line := json_comment_line(text):
         yield f"line {line}: KernelIndex does not take comments in JSON"
-    elif "<<" in text or "*" in text:  # most bundles have neither, and parsing is slow
-        with contextlib.suppress(yaml.YAMLError):  # it was JSON, which has no aliases
+    elif "<<" in text or "*" in text:  # Parsing is slow, and most bundles have neither.
+        # What is not YAML was JSON, which has no aliases.
+        with contextlib.suppress(yaml.YAMLError):
             yield from _merges_and_aliases(text)
 
 

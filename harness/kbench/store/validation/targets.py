@@ -16,13 +16,13 @@ LARGEST_BUNDLE_BYTES = 256 << 20
 
 @dataclass
 class Targets:
-    cases: list[str] = field(default_factory=list)  # files, folders and bundled ops
-    documents: list[Path] = field(default_factory=list)  # manifests, records and bundles
+    cases: list[str] = field(default_factory=list)  # Files, folders and bundled ops go here.
+    documents: list[Path] = field(default_factory=list)  # Manifests, records and bundles go here.
     runs: list[Path] = field(default_factory=list)
 
 
 def sort_targets(names: Iterable[str]) -> Targets:
-    """What is nothing else counts as cases, whose loader says best what is wrong with it."""
+    """Sort names by kind. Anything unrecognised counts as cases, whose loader explains it best."""
     targets = Targets()
     for name in dict.fromkeys(names):
         path = Path(name)

@@ -18,7 +18,7 @@ class _Package(Closed):
     name: f.Text200
 
 
-class Project(Closed, total=False):
+class ProjectSpec(Closed, total=False):
     name: Required[f.Text200]
     kind: Literal["library", "individual", "vendor"]
     repository: f.Url
@@ -27,7 +27,7 @@ class Project(Closed, total=False):
     packages: list[_Package]
 
 
-class _Axis(Closed, total=False):
+class _OperationAxis(Closed, total=False):
     role: Required[Literal["variable", "constant", "derived"]]
     type: Required[Literal["integer"]]
     value: f.Integer
@@ -36,7 +36,7 @@ class _Axis(Closed, total=False):
     expression: f.Arithmetic
 
 
-def _fits_its_role(axis: _Axis) -> _Axis:
+def _fits_its_role(axis: _OperationAxis) -> _OperationAxis:
     if axis["role"] == "constant" and "value" not in axis:
         raise ValueError("a constant axis needs a value")
     if axis["role"] == "derived" and "expression" not in axis:
@@ -84,9 +84,9 @@ class _Reference(Closed):
     artifact: NotRequired[f.Artifact]
 
 
-class Operation(Closed):
+class OperationSpec(Closed):
     family: f.Slug
-    axes: dict[Token, Annotated[_Axis, AfterValidator(_fits_its_role)]]
+    axes: dict[Token, Annotated[_OperationAxis, AfterValidator(_fits_its_role)]]
     inputs: _Arguments
     outputs: _Arguments
     semantics: _Semantics
@@ -100,7 +100,7 @@ class _Data(Closed, total=False):
     artifact: f.Artifact
 
 
-class _Tensor(Closed, total=False):
+class _WorkloadTensor(Closed, total=False):
     shape: Required[Annotated[list[f.Size], Field(min_length=1)]]
     dtype: Required[Token]
     strides: list[f.Integer]
@@ -116,7 +116,7 @@ class _Scalar(Closed):
 _Policy = Literal["reject", "exact_match", "ignore"]
 
 
-class _Tolerance(Closed, total=False):
+class _WorkloadCorrectness(Closed, total=False):
     comparator: Required[Token]
     maxAbsoluteError: f.Magnitude
     maxRelativeError: f.Magnitude
@@ -125,12 +125,12 @@ class _Tolerance(Closed, total=False):
     infinityPolicy: _Policy
 
 
-class Workload(Closed):
+class WorkloadSpec(Closed):
     operationSpecDigest: f.Digest
     axes: dict[Token, f.Integer]
-    tensors: dict[Token, _Tensor]
+    tensors: dict[Token, _WorkloadTensor]
     scalars: NotRequired[dict[Token, _Scalar]]
-    correctness: _Tolerance
+    correctness: _WorkloadCorrectness
 
 
 class _SuiteCase(Closed):
@@ -148,7 +148,7 @@ class _Aggregation(Closed):
     statistic: Token
 
 
-class Suite(Closed):
+class SuiteSpec(Closed):
     operationSpecDigest: f.Digest
     cases: Annotated[list[_SuiteCase], Field(min_length=1)]
     correctness: _SuiteCheck
@@ -181,7 +181,7 @@ class _Support(Closed, total=False):
     layouts: Annotated[list[f.Text50], f.AsSet]
 
 
-class _Source(Closed, total=False):
+class _ImplementationSource(Closed, total=False):
     contentDigest: Required[f.Digest]
     fileName: f.Text200
     sizeBytes: f.Count
@@ -213,11 +213,11 @@ class _Licensing(Closed, total=False):
     evidence: _LicenceFile
 
 
-class Implementation(Closed):
+class ImplementationSpec(Closed):
     projectRevision: _ProjectRevision
     operation: _OperationLink
     callable: _Callable
     support: _Support
-    source: NotRequired[_Source]
+    source: NotRequired[_ImplementationSource]
     buildVariants: NotRequired[list[_BuildVariant]]
     licensing: _Licensing
