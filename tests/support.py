@@ -9,18 +9,20 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def kbench(*args, cwd=ROOT, env=None, timeout=600):
-    """Run the real command."""
+def kbench(*args, cwd=ROOT, env=None, timeout=600, cold=False):
+    """Run the command. `cold` starts a new Python for it, which reads its variables at start-up."""
+    arguments, env = list(map(str, args)), {**os.environ, **(env or {})}
+    # Tests that see a GPU always start as a user's command does.
+    if not cold and env.get("CUDA_VISIBLE_DEVICES") == "-1":
+        return warm.run(arguments, cwd, env, timeout)
+    command = [sys.executable, "-m", "kbench", *arguments]
     return subprocess.run(
-        [sys.executable, "-m", "kbench", *map(str, args)],
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        capture_output=True,
-        text=True,
-        timeout=timeout,
+        command, cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout
     )
 
 
@@ -46,10 +48,14 @@ def published(relative):
 
 
 def backends(folder, **classes):
-    """The environment in which kbench finds these backends, each given as `module:Class`."""
-    (info := folder / "test_backends-0.dist-info").mkdir(parents=True)
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: test-backends\nVersion: 0\n")
+    return plugins(folder, "kbench.backends", **classes)
+
+
+def plugins(folder, group, **classes):
+    """The environment in which kbench finds these entry points, each given as `module:Class`."""
+    (info := folder / "test_plugins-0.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: test-plugins\nVersion: 0\n")
     points = "".join(f"{name} = {target}\n" for name, target in classes.items())
-    (info / "entry_points.txt").write_text(f"[kbench.backends]\n{points}")
+    (info / "entry_points.txt").write_text(f"[{group}]\n{points}")
     path = [str(folder), str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
     return {"PYTHONPATH": os.pathsep.join(path), "XDG_CACHE_HOME": str(folder / "cache")}

@@ -22,4 +22,5 @@ def __getattr__(name: str) -> Any:
     """Import the public functions on first use, so that the command starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'kbench' has no attribute {name!r}")
-    return getattr(importlib.import_module("kbench.api"), name)
+    home = "kbench.store.reader" if name == "load" else "kbench.api"
+    return getattr(importlib.import_module(home), name)

@@ -9,9 +9,6 @@ from kbench.drive.run import run_cases
 from kbench.model.comparison import Comparison
 from kbench.model.options import DEFAULT_TIMEOUT_S, PathLike, parse_options
 from kbench.model.rows import Run
-from kbench.store.reader import load
-
-__all__ = ["compare", "load", "run"]
 
 Names = str | Iterable[str]
 

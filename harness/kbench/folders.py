@@ -14,23 +14,24 @@ _TOOL_DIRS = ("node_modules", "__pycache__")
 def walk(
     top: Path,
     *,
+    with_runs: bool = True,
     follow_links: bool = False,
-    skip: tuple[str, ...] = (),
     on_error: Callable[[OSError], object] | None = None,
 ) -> Iterator[tuple[Path, list[str]]]:
     """Yield each folder at or under `top` with the names of its files, both in sorted order.
 
-    It leaves out what is hidden, virtual environments, other tools' folders and those that `skip`
-    names. For a stored run it yields the folder with only `INDEX`, and nothing below that.
+    It leaves out what is hidden, virtual environments and other tools' folders. It yields a stored
+    run's folder and nothing below that or, without `with_runs`, passes over those under `top`.
     """
     seen: set[Path] = set()
     for name, children, files in os.walk(top, onerror=on_error, followlinks=follow_links):
         folder = Path(name)
-        if (real := folder.resolve()) in seen or ("pyvenv.cfg" in files and folder != top):
+        holds_runs = INDEX in files or folder.name == RUNS_FOLDER
+        unwanted = "pyvenv.cfg" in files or (holds_runs and not with_runs)
+        if (real := folder.resolve()) in seen or (unwanted and folder != top):
             children.clear()
             continue
         seen.add(real)
-        if INDEX in files:
-            children[:], files = [], [INDEX]
-        children[:] = sorted(c for c in children if c[0] != "." and c not in (*_TOOL_DIRS, *skip))
+        below = () if INDEX in files and with_runs else children
+        children[:] = sorted(each for each in below if each[0] != "." and each not in _TOOL_DIRS)
         yield folder, sorted(file for file in files if file[0] != ".")

@@ -138,7 +138,10 @@ class Device:
         self._buffer(nbytes).zero_()
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None] | None:
-        """Record `work` as a graph and return its replay, or None if it does not capture."""
+        """Record `work` as a graph and return its replay, or None if it does not capture.
+
+        Python's collector is paused meanwhile, so that no older graph is destroyed in the capture.
+        """
         return None
 
     def telemetry(self) -> Telemetry:

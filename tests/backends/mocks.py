@@ -208,4 +208,5 @@ def cupy(major):
         cuda.Stream.from_external = lambda obj: SimpleNamespace(ptr=obj.__cuda_stream__()[1])
     else:
         cuda.ExternalStream = lambda ptr, device_id: SimpleNamespace(ptr=ptr)
-    return SimpleNamespace(cuda=cuda, ndarray=CupyArray, empty=empty)
+    raw = {name: type(name, (), {}) for name in ("RawKernel", "RawModule")}
+    return SimpleNamespace(cuda=cuda, ndarray=CupyArray, empty=empty, **raw)

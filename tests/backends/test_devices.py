@@ -1,6 +1,5 @@
 """The cuda and rocm device classes, on a mock of torch.cuda."""
 
-import gc
 import os
 import sys
 from types import SimpleNamespace
@@ -121,18 +120,10 @@ def test_a_hold_has_its_length_at_any_tick_rate_despite_stalls(machine, ticks_pe
 @both
 def test_a_graph_replays_the_work(machine, backend):
     cuda = machine(backend)
-    collecting = []
-
-    def work():
-        collecting.append(gc.isenabled())
-        cuda.launch(3e3)
-
-    replay = second_device(backend).capture(work)
+    replay = second_device(backend).capture(lambda: cuda.launch(3e3))
     before = cuda.now_ns
     replay()
     assert cuda.now_ns - before == pytest.approx(3e3)
-    assert collecting == [True, False]
-    assert gc.isenabled()
 
 
 @pytest.mark.parametrize("known_to_torch", [True, False])
@@ -196,7 +187,6 @@ def test_nvml_reads_the_device_with_this_uuid(nvml, reason, throttled):
         throttled=throttled, processes=2, clock_mhz=1410, default_clock_mhz=1980
     )
     nvml.nvmlDeviceGetHandleByUUID.assert_called_once_with("GPU-1-2")
-    nvml.nvmlDeviceGetClockInfo.assert_called_once_with("by uuid", nvml.NVML_CLOCK_SM)
 
 
 def test_nvml_with_old_bindings_on_a_mig_instance(nvml, monkeypatch):

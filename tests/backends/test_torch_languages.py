@@ -54,7 +54,7 @@ def check(folder, *options, env=None):
     need_program("g++")
     (folder / "square.py").write_text(KERNELS)
     (folder / "square.yaml").write_text(CASES)
-    result = kbench("check", folder / "square.yaml", *options, "--json", env=env)
+    result = kbench("check", folder / "square.yaml", *options, "--json", env=env, cold=bool(env))
     return [row for row in rows(result) if row["implementation"] != "reference"]
 
 
@@ -91,7 +91,7 @@ def test_missing_python_headers_are_the_machines_fault(language, monkeypatch, tm
 def attention_labels(length, backend):
     device = Device(0, DeviceInfo(vendor="", product="", architecture=""))
     labels, q = {}, torch.ones(1, 2, length, 8)
-    with sdpa_kernel(backend), TorchLanguage(device).noting(labels):
+    with sdpa_kernel(backend), TorchLanguage(device).record_labels(labels):
         scaled_dot_product_attention(q, q, q, is_causal=True)
     return labels
 

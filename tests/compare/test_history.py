@@ -55,7 +55,7 @@ def test_the_threshold_and_markdown(nights):
 
 
 def test_an_ascii_terminal_gets_ascii_trends(nights):
-    result = kbench("history", nights, env={"PYTHONIOENCODING": "ascii"})
+    result = kbench("history", nights, env={"PYTHONIOENCODING": "ascii"}, cold=True)
     assert "______####" in result.stdout
 
 

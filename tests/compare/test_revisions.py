@@ -82,7 +82,16 @@ def story(tmp_path_factory):
     env = {"TMPDIR": str(top / "tmp"), "PYTHONPATH": f"{top}{os.pathsep}{repo.root / 'src'}"}
     before = repo.fingerprint()
     result = kbench(
-        "compare", "HEAD", ".", *QUICKLY, "--json", "--out", top / "out", cwd=repo.root, env=env
+        "compare",
+        "HEAD",
+        ".",
+        *QUICKLY,
+        "--json",
+        "--out",
+        top / "out",
+        cwd=repo.root,
+        env=env,
+        cold=True,
     )
     return result, {row["implementation"]: row for row in rows(result)}, repo, before
 

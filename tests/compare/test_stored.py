@@ -116,7 +116,7 @@ def test_options_that_need_a_device_are_refused(runs, extra):
 
 
 def test_stored_runs_need_no_torch(runs):
-    result = kbench("compare", "--runs", *runs, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    result = kbench("compare", "--runs", *runs, env={"PYTHONPROFILEIMPORTTIME": "1"}, cold=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "kbench.analysis.stored" in imported
     assert "torch" not in imported

@@ -1,5 +1,6 @@
 """What kbench writes and accepts, held against the publisher's schemas and examples."""
 
+import functools
 import json
 import re
 import shutil
@@ -36,12 +37,17 @@ def manifests_in(value):
             yield from manifests_in(item)
 
 
+@functools.cache
+def validator_of(kind):
+    name = re.sub(r"(?<!^)(?=[A-Z])", "-", kind).lower()
+    schema = json.loads(published(f"kernelindex/schemas/{name}.v1alpha1.schema.json").read_text())
+    return jsonschema.validators.validator_for(schema)(schema)
+
+
 def conforming_kinds(documents):
     manifests = list(manifests_in(documents))
     for manifest in manifests:
-        name = re.sub(r"(?<!^)(?=[A-Z])", "-", manifest["kind"]).lower()
-        schema = published(f"kernelindex/schemas/{name}.v1alpha1.schema.json")
-        jsonschema.validate(manifest, json.loads(schema.read_text()))
+        validator_of(manifest["kind"]).validate(manifest)
     return {manifest["kind"] for manifest in manifests}
 
 

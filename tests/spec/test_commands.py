@@ -32,7 +32,9 @@ def test_a_bad_file_is_exit_2_with_no_traceback(tmp_path, command):
 
 @pytest.mark.parametrize("command", ["list", "validate"])
 def test_no_heavy_library_is_imported(command):
-    result = kbench(command, "cases/skip_layernorm.yaml", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    result = kbench(
+        command, "cases/skip_layernorm.yaml", env={"PYTHONPROFILEIMPORTTIME": "1"}, cold=True
+    )
     assert result.returncode == 0
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "yaml" in imported

@@ -6,7 +6,6 @@ Its values live in hidden host tensors. It shows nothing about streams, events o
 import weakref
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 NAME = "standin"
@@ -76,18 +75,30 @@ class DeviceTensor(torch.Tensor):
 
 
 def run(func, args, kwargs):
-    tensors = [each for each in tree_flatten((args, kwargs))[0] if isinstance(each, torch.Tensor)]
+    operands = []
+    _map(operands.append, (args, kwargs))
+    tensors = [each for each in operands if isinstance(each, torch.Tensor)]
     _refuse_host_operands(func, args, tensors)
     leaves = kwargs.get("device") is not None and kwargs["device"].type != NAME
     given = {id(_unwrap(each)): each for each in tensors}
-    args, kwargs = tree_map(_unwrap, (args, kwargs))
+    args, kwargs = _map(_unwrap, (args, kwargs))
 
     def wrap(value):
         if leaves or not isinstance(value, torch.Tensor):
             return value
         return given[id(value)] if id(value) in given else DeviceTensor(value)
 
-    return tree_map(wrap, func(*args, **kwargs))
+    return _map(wrap, func(*args, **kwargs))
+
+
+def _map(function, value):
+    """Torch's `tree_map` does the same, but would take most of a small operation's time."""
+    if isinstance(value, dict):
+        return {key: _map(function, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_map(function, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return function(value)
 
 
 def _refuse_host_operands(func, args, tensors):

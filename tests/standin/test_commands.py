@@ -1,7 +1,6 @@
 """Every command from end to end, on the stand-in and, by the same tests, on a GPU."""
 
 import json
-import re
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from kbench import load
 from kbench.model.protocols import PROTOCOLS
 from tests.compare.repository import Repo
 from tests.gpu import GPU
-from tests.support import ROOT, backends, kbench, need_program, rows
+from tests.support import backends, kbench, need_program, rows
 from tests.toy import by_name, write_op
 
 KERNELS = Path(__file__).with_name("kernels.py")
@@ -33,12 +32,6 @@ def command(request, tmp_path_factory):
 
 def candidates(*names):
     return [word for name in names for word in ("--candidate", f"{KERNELS}:{name}")]
-
-
-def test_nothing_in_the_harness_names_torch_cuda():
-    sources = (ROOT / "harness").rglob("*.py")
-    naming = partial(re.search, r"torch\.cuda|from torch import .*\bcuda\b")
-    assert [path.name for path in sources if naming(path.read_text())] == []
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

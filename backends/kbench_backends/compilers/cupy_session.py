@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from kbench.model.case import Input
-from kbench.model.dtypes import DType
+from kbench.model.dtypes import DType, numpy_name
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import cpp, cpp_report, fake_arrays, fake_cupy, fake_torch
 from kbench_backends.compilers.capture import StandInSession, check_shape
@@ -38,7 +38,7 @@ class CupySession(StandInSession):
         return array
 
     def output(self, shape: tuple[int, ...], dtype: DType) -> fake_arrays.Array:
-        return fake_arrays.full(shape, 0, fake_arrays.storage_dtype(dtype))
+        return fake_arrays.full(shape, 0, numpy_name(dtype.name))
 
 
 class RawKernel:

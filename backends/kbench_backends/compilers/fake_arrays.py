@@ -9,23 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from kbench.model.dtypes import DType
+from kbench.model.dtypes import DType, numpy_name
 from kbench_backends.compilers.fake_torch import is_filled
 
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13 on.
 
 
-def storage_dtype(dtype: DType) -> np.dtype[Any]:
-    """Return numpy's dtype, or for a type that it lacks an unsigned integer of that size."""
-    is_foreign = dtype.name == "bfloat16" or dtype.name.startswith("float8")
-    return np.dtype(f"uint{8 * dtype.size}" if is_foreign else dtype.name)
-
-
 def host_array(tensor: torch.Tensor, dtype: DType) -> np.ndarray[Any, Any]:
     if tensor.numel() == 0:
-        return np.empty(tuple(tensor.shape), storage_dtype(dtype))
+        return np.empty(tuple(tensor.shape), numpy_name(dtype.name))
     raw = tensor.reshape(-1).view(torch.uint8).numpy()
-    return raw.view(storage_dtype(dtype)).reshape(tuple(tensor.shape))
+    return raw.view(numpy_name(dtype.name)).reshape(tuple(tensor.shape))
 
 
 class Array(np.ndarray[Any, Any]):

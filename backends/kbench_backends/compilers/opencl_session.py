@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from kbench.model.case import Input
-from kbench.model.dtypes import DType
+from kbench.model.dtypes import DType, numpy_name
 from kbench.model.outcome import KernelReport
 from kbench.plugins import Unavailable
 from kbench_backends import opencl_devices
@@ -44,7 +44,7 @@ class OpenClSession(StandInSession):
         size, limit = math.prod(shape) * dtype.size, queue.device.max_mem_alloc_size
         if size > limit:
             raise CannotReport(f"a buffer of {size:,} bytes is over the driver's {limit:,}")
-        return Array(queue, shape, fake_arrays.storage_dtype(dtype))
+        return Array(queue, shape, numpy_name(dtype.name))
 
     def reset(self) -> None:
         super().reset()

@@ -11,13 +11,13 @@ from kbench.engine.compiling import CompileSession, Later
 from kbench.engine.inputs.bits import dtype_name
 from kbench.engine.inputs.buffers import GuardedBuffer
 from kbench.engine.language import Language, SharedBuffer
+from kbench.model.dtypes import numpy_name
 from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
 from kbench_backends.compilers import cupy_watch
 from kbench_backends.compilers.capture import gpu_targets
 from kbench_backends.compilers.cupy_session import CupySession
 from kbench_backends.compilers.targets import TARGETS
-from kbench_backends.languages.arrays import array_dtype, stands_for
 
 _NO_SYNCHRONISATION = -1  # DLPack takes this stream number to mean that nothing should wait.
 
@@ -79,7 +79,7 @@ class CupyLanguage(Language):
 
     def share(self, buffer: GuardedBuffer) -> SharedBuffer:
         tensor = buffer.tensor
-        dtype = array_dtype(tensor.dtype)
+        dtype = numpy_name(dtype_name(tensor.dtype))
         if not tensor.numel():
             return SharedBuffer(self._cupy.empty(tuple(tensor.shape), dtype), tensor)
         return SharedBuffer(
@@ -97,7 +97,7 @@ class CupyLanguage(Language):
         else:
             own = getattr(torch, array.dtype.name)
             tensor = torch.empty(array.shape, dtype=own, device=self.device.torch_device)
-        if stands_for(dtype_name(tensor.dtype), dtype):
+        if dtype_name(tensor.dtype) == numpy_name(dtype_name(dtype)):
             tensor = tensor.view(dtype)
         return SharedBuffer(array, tensor)
 

@@ -11,16 +11,17 @@ import numpy as np
 import torch
 
 from kbench.engine.compiling import CompileSession, Later
+from kbench.engine.inputs.bits import dtype_name
 from kbench.engine.inputs.buffers import BAND_BYTES, GuardedBuffer
 from kbench.engine.language import Language, SharedBuffer
 from kbench.model.case import Workload
 from kbench.model.compiling import OPENCL
+from kbench.model.dtypes import numpy_name
 from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
 from kbench_backends import host, opencl_devices
 from kbench_backends.compilers import opencl_report
 from kbench_backends.compilers.opencl_session import OpenClSession
-from kbench_backends.languages.arrays import array_dtype, stands_for
 from kbench_backends.opencl import OpenClDevice
 
 _PEEK_BYTES = 1024
@@ -96,7 +97,7 @@ class OpenClLanguage(Language):
         whole = cl.Buffer(self._queue.context, flags, hostbuf=buffer.raw.numpy())
         data = whole.get_sub_region(BAND_BYTES, tensor.nbytes) if tensor.nbytes else None
         array = cl.array.Array(
-            self._queue, tuple(tensor.shape), array_dtype(tensor.dtype), data=data
+            self._queue, tuple(tensor.shape), numpy_name(dtype_name(tensor.dtype)), data=data
         )
         return _MirroredBuffer(
             self, array, tensor, whole, buffer.raw, end=BAND_BYTES + tensor.nbytes
@@ -109,7 +110,8 @@ class OpenClLanguage(Language):
             kind = type(value).__name__
             raise Failure("incorrect_dtype", f"{name} is a {kind}, not a PyOpenCL array")
         array: Any = value
-        own = dtype if stands_for(array.dtype.name, dtype) else getattr(torch, array.dtype.name)
+        stands_in = array.dtype.name == numpy_name(dtype_name(dtype))
+        own = dtype if stands_in else getattr(torch, array.dtype.name)
         if not array.size:
             return SharedBuffer(array, torch.empty(array.shape, dtype=own))
         strides = [stride // own.itemsize for stride in array.strides]

@@ -12,8 +12,8 @@ from kbench.drive.rounds import Outcomes, Round, Sides, Testbed, WorkerPair
 from kbench.model.case import Case
 from kbench.model.comparison import Verdict
 from kbench.model.outcome import Outcome
-from kbench.model.protocols import HOST_CLOCK
 from kbench.stats.intervals import centre, median_interval, widened
+from kbench.stats.pairs import unresolved_share
 from kbench.stats.sequential import Estimate, SequentialTest
 
 _BUDGET_S = 120.0  # After this long, a row gets no rounds beyond its next look.
@@ -37,7 +37,7 @@ class PairedResult:
 
 
 @dataclass
-class _History:
+class _RoundsSoFar:
     rounds: list[Round] = field(default_factory=list)
     spent_s: float = 0.0
 
@@ -49,29 +49,29 @@ def run_rounds(
 
     A round's two workers serve every undecided case in turn, since opening a GPU takes seconds.
     """
-    histories = {index: _History() for index in range(len(cases))}
+    undecided = {index: _RoundsSoFar() for index in range(len(cases))}
     for number in itertools.count():
-        if not histories:
+        if not undecided:
             return
         with WorkerPair(testbed, number) as pair:
-            for index, history in histories.items():
+            for index, so_far in undecided.items():
                 job, began = cases[index], time.monotonic()
-                history.rounds.append(pair.run(job.case, job.oracle, job.sides))
-                history.spent_s += time.monotonic() - began
-        for index, history in list(histories.items()):
-            if result := _result(testbed, cases[index], history, test):
-                del histories[index]
+                so_far.rounds.append(pair.run(job.case, job.oracle, job.sides))
+                so_far.spent_s += time.monotonic() - began
+        for index, so_far in list(undecided.items()):
+            if result := _result(testbed, cases[index], so_far, test):
+                del undecided[index]
                 yield index, result
 
 
 def _result(
-    testbed: Testbed, job: PairedCase, history: _History, test: SequentialTest
+    testbed: Testbed, job: PairedCase, so_far: _RoundsSoFar, test: SequentialTest
 ) -> PairedResult | None:
-    ratios = [math.log(each.speedup) for each in history.rounds if each.speedup]
-    if len(ratios) < len(history.rounds):
-        return _without_a_ratio(testbed, job, history.rounds[-1].outcomes)
-    quantisation = _quantisation(testbed, history.rounds[-1].outcomes)
-    decision = test.decide(ratios, quantisation, out_of_time=history.spent_s > _BUDGET_S)
+    ratios = [math.log(each.speedup) for each in so_far.rounds if each.speedup]
+    if len(ratios) < len(so_far.rounds):
+        return _without_a_ratio(testbed, job, so_far.rounds[-1].outcomes)
+    quantisation = _quantisation(so_far.rounds[-1].outcomes)
+    decision = test.decide(ratios, quantisation, out_of_time=so_far.spent_s > _BUDGET_S)
     if decision is None:
         return None
     verdict, estimate = decision
@@ -80,7 +80,7 @@ def _result(
         coarse = math.log(estimate.interval[1] / estimate.speedup) < 1.001 * quantisation
         reason = f"undecided after {len(ratios)} rounds: too noisy, or too near the threshold"
         reason = "the timer is too coarse for this call; try --protocol batch" if coarse else reason
-    sides = zip(*(each.outcomes for each in history.rounds), strict=True)
+    sides = zip(*(each.outcomes for each in so_far.rounds), strict=True)
     base, head = (_pooled(side, testbed.machine.method.statistic) for side in sides)
     return PairedResult((base, head), len(ratios), verdict, estimate, reason)
 
@@ -102,14 +102,10 @@ def _without_a_ratio(testbed: Testbed, job: PairedCase, outcomes: Outcomes) -> P
     return result
 
 
-def _quantisation(testbed: Testbed, outcomes: Outcomes) -> float:
+def _quantisation(outcomes: Outcomes) -> float:
     """Half of what the timer cannot resolve, as a share of the ratio."""
-    machine = testbed.machine
-    tick_ns = (
-        1.0 if machine.method.timer == HOST_CLOCK else machine.environment.device.resolution_ns
-    )
-    readings = (o.timing.median_ns * o.timing.calls_per_sample for o in outcomes if o and o.timing)
-    return math.hypot(*(tick_ns / max(reading, tick_ns) for reading in readings)) / 2
+    timings = (outcome.timing for outcome in outcomes if outcome and outcome.timing)
+    return unresolved_share((each.median_ns, each.resolution_ns) for each in timings) / 2
 
 
 def _pooled(rounds: Sequence[Outcome | None], statistic: str) -> Outcome:

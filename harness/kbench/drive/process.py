@@ -39,14 +39,7 @@ class Spawner:
         self._control, theirs = socket.socketpair()
         self._log = _scratch_file()
         with theirs:
-            self._zygote = subprocess.Popen(
-                [sys.executable, "-P", "-m", "kbench.worker.zygote", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                start_new_session=True,
-            )
+            self._zygote = _start_zygote(theirs, self._log)
         self._used = False
         self._in_sync = True
 
@@ -98,6 +91,7 @@ class RestartingWorker:
         self._timeout_s = timeout_s
         self._opening = opening
         self._process: _WorkerProcess | None = None
+        self._cannot_start: Exception | None = None
 
     def call(self, method: str, *arguments: object, timeout_s: float | None = None) -> Any:
         """Return the method's result, or raise `Failure` for whatever goes wrong in the worker."""
@@ -131,11 +125,14 @@ class RestartingWorker:
             self._process.close()
 
     def _start(self) -> "_WorkerProcess":
+        if self._cannot_start:  # Another try would end the same way, perhaps after a whole timeout.
+            raise self._cannot_start
         self._process = process = self._spawn()
         try:
             with machine_errors(self._opening) if self._opening else contextlib.nullcontext():
                 process.call(*self._target, self._timeout_s)
-        except (Failure, MachineError):
+        except (Failure, MachineError) as error:
+            self._cannot_start = error
             process.close()
             raise
         return process
@@ -250,6 +247,17 @@ def machine_errors(doing: str) -> Iterator[None]:
         yield
     except Failure as failure:
         raise MachineError(f"cannot {doing}: {failure.reason}") from None
+
+
+def _start_zygote(control: socket.socket, log: IO[bytes]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "kbench.worker.zygote", str(control.fileno())],
+        pass_fds=[control.fileno()],
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        start_new_session=True,
+    )
 
 
 def _scratch_file(size: int = 0) -> IO[bytes]:

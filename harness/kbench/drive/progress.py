@@ -23,8 +23,10 @@ class Progress:
     def finished(self, row: str, result: str, *, failed: bool = False) -> None:
         """One more row is done."""
 
-    def printed(self, implementation: str, text: str, *, failed: bool) -> None:
-        """Pass on what a kernel printed during one row."""
+    def printed(
+        self, implementation: str, text: str, *, failed: bool = False, whole: bool = False
+    ) -> None:
+        """Pass on what a kernel printed during one row. Unless `whole`, only its first lines."""
 
     def say(self, line: str) -> None:
         """Show a line whatever else is shown."""
@@ -44,11 +46,13 @@ class ProgressLines(Progress):
         self._done += 1
         self.say(visible(f"[{self._done}/{self._total}] {row}: {result}"))
 
-    def printed(self, implementation: str, text: str, *, failed: bool) -> None:
+    def printed(
+        self, implementation: str, text: str, *, failed: bool = False, whole: bool = False
+    ) -> None:
         if not text.strip():
             return
         before = 0 if failed else self._forwarded.get(implementation, 0)
-        lines = visible_lines(text)[: _PRINTED_LINES - before]
+        lines = visible_lines(text)[: None if whole else max(_PRINTED_LINES - before, 0)]
         self._forwarded[implementation] = before + len(lines)
         for line in lines:
             self.say(f"{visible(implementation)} printed: {line}")

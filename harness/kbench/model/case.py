@@ -9,6 +9,7 @@ from typing import Any
 from kbench.model.dtypes import DType
 
 REFERENCE = "reference"
+SAFE_INTEGER = 2**53 - 1  # A record cannot state a larger integer.
 GENERATOR_VERSION = 1  # Raise this whenever the bytes that a `Fill` stands for change.
 
 

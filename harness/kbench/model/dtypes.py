@@ -67,3 +67,8 @@ _SPELLINGS = {
 
 def find_dtype(spelling: str) -> DType | None:
     return _SPELLINGS.get(spelling.strip().lower().removeprefix("torch."))
+
+
+def numpy_name(name: str) -> str:
+    """NumPy's name for a dtype. One that NumPy lacks travels as unsigned integers of its size."""
+    return {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}.get(name, name)

@@ -70,6 +70,7 @@ class Timing:
     stop_reason: StopReason
     host_ns: float  # The call took this long to return.
     calls_per_sample: int = 1
+    resolution_ns: float = 0.0  # The timer's step, divided among the calls of a sample.
 
     def time_ns(self, statistic: str) -> float:
         return by_statistic(statistic, self.median_ns, self.mean_ns)

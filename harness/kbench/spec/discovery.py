@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from kbench.folders import DATA_SUFFIXES, RUNS_FOLDER, walk
+from kbench.folders import DATA_SUFFIXES, walk
 from kbench.installation import cases_folder
 from kbench.spec.document import read_text
 from kbench.spec.nodes import Node
@@ -37,7 +37,7 @@ def find_case_files(paths: Sequence[str | Path], problems: Problems) -> list[Pat
 def _files(path: Path) -> list[Path]:
     if path.exists() and not path.is_dir():
         return [path]
-    found = (folder / name for folder, names in walk(path, skip=(RUNS_FOLDER,)) for name in names)
+    found = (folder / name for folder, names in walk(path, with_runs=False) for name in names)
     files = [file for file in found if _may_hold_cases(file)]
     if files:
         return files

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from kbench.model.case import Fill
+from kbench.model.case import SAFE_INTEGER, Fill
 from kbench.model.dtypes import DType
 from kbench.spec import fields
 from kbench.spec.fields import Fields
@@ -15,7 +15,6 @@ from kbench.spec.problems import Invalid, Problems, hint, listing, quote
 from kbench.spec.scope import Scope
 from kbench.spec.sequences import constant, element, listed
 
-_MAX_SEED = (1 << 53) - 1  # A record cannot state a larger integer.
 _MAX_MOD = 1 << 40
 _INTEGER_SCALE = 128  # [0, 1) holds only one integer, and this range fits every integer type.
 
@@ -41,7 +40,7 @@ class _FillRequest:
         if "seed" not in self.given:
             return int.from_bytes(hashlib.sha256(self.name.encode()).digest()[:4])
         seed = self.scope.integer(self.given["seed"], "`seed`", 0)
-        if seed > _MAX_SEED:
+        if seed > SAFE_INTEGER:
             raise Invalid(self.given["seed"], "`seed` must be below 2**53")
         return seed
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from kbench.model.case import SAFE_INTEGER
 from kbench.model.dtypes import DTYPES, DType, find_dtype
 from kbench.spec.expressions import NAMESPACES, Expression, ExpressionError, parse
 from kbench.spec.fields import Fields, label
@@ -14,7 +15,6 @@ from kbench.spec.problems import Invalid, hint, quote
 
 _MAX_CHAIN = 32
 _MAX_RANK = 64
-_MAX_ELEMENTS = (1 << 53) - 1  # A record cannot state a larger integer.
 _MAX_NAMED_VALUES = 1024
 # Text with a qualified name, a call or arithmetic on a number must evaluate.
 _FORMULA = re.compile(
@@ -169,7 +169,7 @@ class Scope:
         if len(sizes) > _MAX_RANK:
             raise Invalid(node, f"a shape has at most {_MAX_RANK} dimensions")
         shape = tuple([self.integer(size, "a size", 0) for size in sizes])
-        if math.prod(filter(None, shape)) > _MAX_ELEMENTS:
+        if math.prod(filter(None, shape)) > SAFE_INTEGER:
             raise Invalid(node, "this shape is over the limit of 2**53 - 1 elements")
         return shape
 

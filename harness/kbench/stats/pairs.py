@@ -1,7 +1,7 @@
 """Two sides sampled in turns, in the order A B B A, so that a steady drift cancels."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import median
 
 from kbench.stats.intervals import centre
@@ -41,3 +41,8 @@ def block_ratio(
 def median_ratio(ratios: Sequence[float]) -> float:
     """Take the median of the logarithms, so that swapping the sides gives exactly the inverse."""
     return math.exp(median(map(math.log, ratios)))
+
+
+def unresolved_share(sides: Iterable[tuple[float, float]]) -> float:
+    """The share of a ratio that a timer cannot resolve, from each side's time and resolution."""
+    return math.hypot(*(step / max(time, step) for time, step in sides if step))

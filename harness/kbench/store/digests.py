@@ -12,9 +12,10 @@ from typing import Any
 
 import rfc8785
 
+from kbench.model.case import SAFE_INTEGER
+
 API_VERSION = "kernelindex.dev/v1alpha1"
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
-SAFE_INTEGER = 2**53 - 1
 
 Json = dict[str, Any]
 

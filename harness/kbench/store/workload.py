@@ -8,8 +8,8 @@ the shapes of outputs, which a case may leave to the reference.
 from dataclasses import dataclass
 from typing import Any
 
-from kbench.model.case import GENERATOR_VERSION, Case, Input, Tolerance
-from kbench.store.digests import SAFE_INTEGER, Json, Object, canonical, is_json_number
+from kbench.model.case import GENERATOR_VERSION, SAFE_INTEGER, Case, Input, Tolerance
+from kbench.store.digests import Json, Object, canonical, is_json_number
 from kbench.store.naming import distinct_token, manifest, slug, token, without_empty
 
 DEFAULT_COMPARATOR = "oracle_allowance"

@@ -1,6 +1,5 @@
 """Finding and opening backends and languages. The parent asks these questions of a worker."""
 
-import contextlib
 import os
 import platform
 from collections.abc import Sequence
@@ -59,8 +58,10 @@ def compile_targets(asked: Sequence[str]) -> dict[str, Sequence[str]]:
     """What each language that has a compiler builds for."""
     found = {}
     for name in languages():
-        with contextlib.suppress(Unavailable):
+        try:
             found[name] = load_language(name).compile_targets(asked)
+        except Unavailable:  # Its candidates get rows, which say what is wrong.
+            found[name] = asked
     return {name: targets for name, targets in found.items() if targets}
 
 

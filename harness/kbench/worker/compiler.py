@@ -11,6 +11,7 @@ from kbench.model.binding import bind_implementation
 from kbench.model.case import Case, Implementation
 from kbench.model.compiling import CompileRow
 from kbench.model.outcome import Failure
+from kbench.plugins import Unavailable
 from kbench.worker.backends import load_language
 from kbench.worker.loader import load_function
 
@@ -20,7 +21,10 @@ class CompileWorker:
 
     def __init__(self, language: str, target: str) -> None:
         self._target = target
-        self._session = load_language(language).compile_session(target)
+        try:
+            self._session = load_language(language).compile_session(target)
+        except Unavailable as missing:
+            raise Failure("skipped", str(missing)) from None
         self._broken_files: dict[Path, Failure] = {}
 
     def compile(self, case: Case, implementation: Implementation) -> CompileRow:

@@ -68,7 +68,7 @@ class ComparisonWriter(contextlib.ExitStack):
         self._rows.append(row := self._row(pairing, replace(result, outcomes=(base, head))))
         if head and is_failure(head.status):
             self._progress.printed(
-                row.implementation, self._checkouts[1].tidy(head.log), failed=True
+                row.implementation, self._checkouts[1].tidy(head.log), whole=True
             )
         self._progress.finished(f"{row.case} {row.implementation}", row.verdict)
 
@@ -78,7 +78,8 @@ class ComparisonWriter(contextlib.ExitStack):
         return self._rows
 
     def _row(self, pairing: Pairing, result: PairedResult) -> ComparedRow:
-        base, head = map(partial(self._side, pairing), result.outcomes, self._checkouts)
+        sides = (pairing.base, pairing.head), result.outcomes, self._checkouts
+        base, head = map(partial(self._side, pairing.case), *sides)
         found = (result.verdict, result.reason) if result.verdict else from_statuses(base, head)
         assert found
         verdict, reason = found
@@ -98,12 +99,13 @@ class ComparisonWriter(contextlib.ExitStack):
             head=head,
         )
 
-    def _side(self, pairing: Pairing, outcome: Outcome | None, checkout: Checkout) -> Row | None:
-        code = pairing.head or pairing.base
+    def _side(
+        self, case: Case, code: Implementation | None, outcome: Outcome | None, checkout: Checkout
+    ) -> Row | None:
         if outcome is None or code is None:
             return None
         return replace(
-            Row.of(pairing.case, code, outcome, self._testbed.machine.method.statistic),
+            Row.of(case, code, outcome, self._testbed.machine.method.statistic),
             tunables=outcome.tunables or {},
             sources=tuple(Source(checkout.name_of(s.path), s.digest) for s in outcome.sources),
         )

@@ -27,7 +27,7 @@ class CheckedSubject:
     def __init__(self, kernel: Kernel, answer: Answer) -> None:
         self.kernel = kernel
         self.seeded = answer
-        with kernel.context.active():
+        with self.active():
             self.slots = [Slot(kernel, answer)]
         # These stay off the slots, since reaching a cold object shows in a short kernel's time.
         self._returned: list[object] = [None]

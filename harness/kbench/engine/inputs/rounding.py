@@ -5,11 +5,9 @@ from collections.abc import Sequence
 
 import torch
 
-from kbench.engine.inputs.bits import torch_dtype
+from kbench.engine.inputs.bits import INTEGERS, torch_dtype
 from kbench.engine.inputs.stream import signed
 from kbench.model.dtypes import DType
-
-INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 # Conversions do not agree on a NaN's bits.
 _QUIET_NAN = {

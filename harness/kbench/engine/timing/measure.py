@@ -1,6 +1,5 @@
 """When to stop sampling, and what the samples say."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, median
@@ -15,7 +14,14 @@ from kbench.stats.intervals import (
     quantile,
     widened,
 )
-from kbench.stats.pairs import MAX_BLOCK, abba, block_ratio, block_size, median_ratio
+from kbench.stats.pairs import (
+    MAX_BLOCK,
+    abba,
+    block_ratio,
+    block_size,
+    median_ratio,
+    unresolved_share,
+)
 
 _PRECISION = 0.01
 _MIN_SAMPLES = 10
@@ -89,6 +95,7 @@ def conclude(sampler: Sampler, samples: Sequence[float], reason: StopReason) -> 
         stop_reason=reason,
         host_ns=sampler.host_ns,
         calls_per_sample=sampler.calls_per_sample,
+        resolution_ns=sampler.resolution_ns,
     )
     warnings = sampler.warnings | sample_warnings(timing, sampler.resolution_ns)
     return Measurement(timing, None, frozenset(warnings))
@@ -128,7 +135,7 @@ def _interleave(candidate: _Samples, baseline: _Samples, budget: Budget) -> Spee
         elif spent >= budget.time_ns or is_within(interval, ratio, _PRECISION):
             break
     times = baseline.time_ns(), candidate.time_ns()
-    quantisation = math.hypot(floors[0] / times[0], floors[1] / times[1])
+    quantisation = unresolved_share(zip(times, floors, strict=True))
     return Speedup(ratio, widened(interval, ratio, quantisation * ratio), times[0])
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from kbench.errors import InputError
+from kbench.model.case import SAFE_INTEGER
 from kbench.model.outcome import KernelReport
 from kbench.model.protocols import Method
 from kbench.model.rows import Row
-from kbench.store.digests import SAFE_INTEGER
 from kbench.store.importers.result import (
     UNKNOWN,
     UNKNOWN_DEVICE,

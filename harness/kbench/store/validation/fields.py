@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, AnyUrl, BeforeValidator, ConfigDict, Field, with_config
 
-from kbench.store.digests import DIGEST, SAFE_INTEGER
+from kbench.model.case import SAFE_INTEGER
+from kbench.store.digests import DIGEST
 
 if TYPE_CHECKING:
     from typing import TypedDict
