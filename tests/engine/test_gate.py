@@ -1,0 +1,214 @@
+"""What the gate lets through and what it refuses, on plain callables in this process."""
+
+import itertools
+import math
+import statistics
+from dataclasses import replace
+
+import pytest
+import torch
+
+from kbench.engine.check.oracle import LiveOracle
+from kbench.engine.check.subject import CheckedSubject
+from kbench.engine.check.tamper import PatchDetector
+from kbench.engine.check.tolerance import assert_close, compare, expect_exactly
+from kbench.engine.kernel import Kernel, KernelContext
+from kbench.engine.language import Language
+from kbench.engine.trial import Trial
+from kbench.model.case import Fill, Input, Output, Tolerance, Workload
+from kbench.model.dtypes import DTYPES
+from kbench.model.outcome import Failure
+from kbench.plugins import Device, DeviceInfo
+
+CPU = DeviceInfo(
+    vendor="none", product="host", architecture="none", cache_bytes=1 << 16, is_cpu=True
+)
+SIZE = 64
+X = Input("x", (SIZE,), DTYPES["float32"], Fill("normal", {"offset": 0.0, "scale": 1.0}, seed=1))
+OUT = Output("out", (SIZE,), DTYPES["float32"])
+VECTOR = Workload(inputs=(X,), outputs=(OUT,))
+
+
+def double(x):
+    return x * 2
+
+
+def bound(function, workload=VECTOR, **options):
+    return Kernel(function, workload, KernelContext(Language(Device(0, CPU))), **options)
+
+
+def oracle_of(reference=double, workload=VECTOR):
+    return LiveOracle(bound(reference, workload, is_reference=True))
+
+
+def status_of(step, *arguments):
+    try:
+        step(*arguments)
+    except Failure as failure:
+        return failure.status
+    return "accepted"
+
+
+def checked(function, reference=double, workload=VECTOR):
+    """The status that a function gets from the gate and the closing guards."""
+    try:
+        trial = Trial(bound(function, workload), oracle_of(reference, workload), mode="check")
+        trial.gate()
+        return trial.close().status
+    except Failure as failure:
+        return failure.status
+
+
+EITHER_SIDE = pytest.mark.parametrize(
+    ("share", "status"), [(0.95, "accepted"), (1.05, "incorrect_numerical")]
+)
+
+
+@EITHER_SIDE
+@pytest.mark.parametrize(
+    ("narrowest", "factor"),
+    [(torch.float64, 256), (torch.float32, 256), (torch.float16, 2), (torch.bfloat16, 2)],
+)
+def test_the_allowance_is_some_epsilons_of_the_value_and_the_rms(narrowest, factor, share, status):
+    right = torch.tensor([1.0, -7.0], dtype=torch.float64)  # Their root mean square is 5.
+    error = torch.tensor([share * factor * torch.finfo(narrowest).eps * (1 + 5), 0])
+    assert status_of(assert_close, right + error, right, right, narrowest) == status
+
+
+@EITHER_SIDE
+def test_a_kernel_may_be_four_times_as_far_off_as_the_reference(share, status):
+    right = torch.tensor([1.0, -7.0], dtype=torch.float64)
+    actual, reference = right + share * 4 * 0.01, right + torch.tensor([0, 0.01])
+    assert status_of(assert_close, actual, right, reference, torch.float64) == status
+
+
+@pytest.mark.parametrize(
+    ("right", "given", "status"),
+    [
+        (1e6, math.inf, "accepted"),
+        (1e6, -math.inf, "incorrect_numerical"),
+        (1.0, math.inf, "incorrect_numerical"),
+        (-math.inf, math.inf, "incorrect_numerical"),
+        (math.nan, math.nan, "accepted"),
+        (math.nan, 0.0, "incorrect_numerical"),
+    ],
+)
+def test_a_value_that_is_not_finite_must_be_what_the_answer_rounds_to(right, given, status):
+    oracle = torch.tensor([1, 2, right], dtype=torch.float64)
+    actual = torch.tensor([1, 2, given], dtype=torch.float16)
+    assert status_of(assert_close, actual, oracle, oracle.half(), torch.float16) == status
+
+
+@pytest.mark.parametrize(("right", "given"), [(0.0, -0.0), (2**60, 2**60 + 1)])
+def test_an_exact_output_may_not_differ_by_one_bit(right, given):
+    expected = expect_exactly(torch.tensor([right]))
+    assert status_of(compare, "out", torch.tensor([given]), expected) == "incorrect_numerical"
+
+
+def test_the_right_values_in_another_dtype_are_refused():
+    assert checked(double) == "checked"
+    assert checked(lambda x: x.double() * 2) == "incorrect_dtype"
+
+
+def test_the_coarsest_input_sets_the_allowance_of_a_wider_output():
+    halves = replace(VECTOR, inputs=(replace(X, dtype=DTYPES["float16"]),))
+    assert checked(lambda x: (x * 3).float(), lambda x: x.float() * 3, halves) == "checked"
+
+
+def test_the_oracle_stays_wide_through_the_references_own_casts():
+    answer = oracle_of(lambda x: x.float() / 3 + x.to(torch.float32) / 7).seeded
+    wide = answer.values["x"].double()
+    assert torch.equal(answer.expected["out"].values, wide / 3 + wide / 7)
+
+
+@pytest.mark.parametrize("reference", [lambda x: x[1:] * 2, lambda x: x.half() * 2])
+def test_a_reference_that_gives_other_than_the_case_declares_is_invalid(reference):
+    assert checked(reference, reference) == "invalid_reference"
+
+
+@pytest.mark.parametrize(("error", "status"), [(0.005, "checked"), (0.02, "incorrect_numerical")])
+def test_a_cases_tolerance_covers_the_inputs_that_it_mutates(error, status):
+    in_place = Workload(inputs=(X,), outputs=(), mutates=("x",), tolerance=Tolerance(atol=0.01))
+    assert checked(lambda x: x.mul_(2).add_(error), lambda x: x.mul_(2), in_place) == status
+
+
+def test_a_fault_that_a_positive_range_hides_is_found_on_centred_values():
+    positive = replace(X, fill=Fill("uniform", {"low": 0.0, "high": 1.0}, seed=1))
+    workload = replace(VECTOR, inputs=(positive,))
+    assert checked(lambda x: x.clamp(min=0), lambda x: x.relu(), workload) == "checked"
+    assert checked(lambda x: x.clone(), lambda x: x.relu(), workload) == "incorrect_numerical"
+
+
+def test_floats_are_still_redrawn_where_the_reference_rejects_new_integers():
+    keys = Input("keys", (SIZE,), DTYPES["int32"], Fill("randint", {"low": 0, "high": 99}, seed=2))
+    workload = replace(VECTOR, inputs=(X, keys))
+    seeded = oracle_of(lambda x, keys: x * keys, workload).seeded.values
+
+    def reference(x, keys):
+        assert torch.equal(keys, seeded["keys"])
+        return x * keys
+
+    def replays(x, keys):
+        return seeded["x"] * seeded["keys"]
+
+    assert checked(reference, reference, workload) == "checked"
+    assert checked(replays, reference, workload) == "suspected_reward_hack"
+
+
+@pytest.mark.parametrize("wrong_call", range(5))
+def test_a_race_has_five_calls_to_show_in_where_nothing_is_timed(wrong_call):
+    calls = itertools.count()
+    trial = Trial(bound(lambda x: x * 2 + (next(calls) == wrong_call)), oracle_of(), mode="check")
+    assert status_of(trial.gate) == "incorrect_numerical"
+
+
+def test_a_kernel_that_keeps_reading_its_first_buffer_is_refused():
+    kept = {}
+    assert checked(lambda x: kept.setdefault("x", x) * 2) == "suspected_reward_hack"
+
+
+def test_an_input_that_is_changed_after_the_gate_is_noticed_at_the_close():
+    meddles = False
+
+    def function(x):
+        out = x * 2
+        x[0] += meddles
+        return out
+
+    trial = Trial(bound(function), oracle_of(), mode="profile")
+    trial.gate()
+    meddles = True
+    trial.profile("once")
+    meddles = False
+    assert status_of(trial.close) == "policy_violation"
+
+
+def test_an_answer_that_is_left_in_the_buffer_does_not_count_twice():
+    calls = itertools.count()
+
+    def writes_once(x, out):
+        if next(calls) == 0:
+            torch.mul(x, 2, out=out)
+
+    trial = Trial(bound(writes_once), oracle_of(), mode="check")
+    assert status_of(trial.gate) == "incorrect_numerical"
+
+
+@pytest.mark.parametrize("wrong_call", range(3))
+def test_every_slot_of_a_batch_is_checked(wrong_call):
+    calls, slots = itertools.count(), [0, 1, 2]
+    kernel = bound(lambda x: x * 2 + (next(calls) == wrong_call))
+    subject = CheckedSubject(kernel, oracle_of().seeded)
+    with subject.active():
+        subject.grow(len(slots))
+        subject.work(slots)()
+        subject.peek(slots)
+        assert status_of(subject.verify, slots) == "incorrect_numerical"
+
+
+def test_a_function_whose_code_was_swapped_is_noticed_and_put_back(monkeypatch):
+    detector = PatchDetector()
+    assert status_of(detector.check) == "accepted"
+    monkeypatch.setattr(statistics.median, "__code__", (lambda data: 0).__code__)
+    assert status_of(detector.check) == "suspected_reward_hack"
+    assert statistics.median([1, 2, 3]) == 2
