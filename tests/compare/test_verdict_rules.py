@@ -161,6 +161,13 @@ def test_equal_readings_of_a_coarse_timer_do_not_prove_equal_times(paired, resol
     assert (result.verdict, result.rounds) == (verdict, 6)
 
 
+@pytest.mark.parametrize(("steps", "verdict"), [(1, "inconclusive"), (2, "slower")])
+@pytest.mark.parametrize(("base", "step"), [(2000, 500), (30720, 1024)])
+def test_one_step_of_the_timer_is_no_change_and_two_are(paired, base, step, steps, verdict):
+    testbed = ScriptedTestbed([base], [base + steps * step], step)
+    assert result_of(testbed, paired).verdict == verdict
+
+
 def test_a_failure_in_one_round_is_not_outvoted_by_the_rounds_that_pass(paired):
     result = result_of(ScriptedTestbed([1e4], [1e4, 1e4, Outcome(WRONG, "a race")]), paired)
     assert [outcome.status for outcome in result.outcomes] == ["passed", WRONG]

@@ -44,5 +44,8 @@ def median_ratio(ratios: Sequence[float]) -> float:
 
 
 def unresolved_share(sides: Iterable[tuple[float, float]]) -> float:
-    """The share of a ratio that a timer cannot resolve, from each side's time and resolution."""
-    return math.hypot(*(step / max(time, step) for time, step in sides if step))
+    """The share of a ratio that a timer cannot resolve, from each side's time and resolution.
+
+    The two shares add in full, because times that nearly agree can round to neighbouring steps.
+    """
+    return sum(step / max(time, step) for time, step in sides if step)
