@@ -58,4 +58,4 @@ def plugins(folder, group, **classes):
     points = "".join(f"{name} = {target}\n" for name, target in classes.items())
     (info / "entry_points.txt").write_text(f"[{group}]\n{points}")
     path = [str(folder), str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return {"PYTHONPATH": os.pathsep.join(path), "XDG_CACHE_HOME": str(folder / "cache")}
+    return {"PYTHONPATH": os.pathsep.join(path)}

@@ -7,13 +7,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from kbench.errors import InputError, KbenchError, MachineError
-from kbench.installation import VERSION
 
 if TYPE_CHECKING:
     from kbench.api import compare, run
     from kbench.store.reader import load
 
-__version__ = VERSION
+__version__ = "0.1.0"
 
 __all__ = ["InputError", "KbenchError", "MachineError", "compare", "load", "run"]
 

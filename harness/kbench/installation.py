@@ -1,4 +1,4 @@
-"""What is installed: kbench's version, its bundled files, and the plugins beside it."""
+"""What is installed: kbench's bundled files and the plugins beside it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-VERSION = "0.1.0"
 BACKENDS = "kbench.backends"
 LANGUAGES = "kbench._languages"
 SHIPPED_LANGUAGES = ("torch", "inductor", "triton", "cupy", "opencl")

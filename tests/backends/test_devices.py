@@ -14,8 +14,6 @@ from kbench.plugins import Telemetry
 from kbench_backends.cuda import CudaDevice
 from kbench_backends.rocm import RocmDevice
 from tests.backends import mocks
-from tests.support import kbench
-from tests.toy import write_op
 
 
 @pytest.fixture
@@ -43,14 +41,6 @@ def second_device(backend):
 
 
 both = pytest.mark.parametrize("backend", [CudaDevice, RocmDevice])
-
-
-@pytest.mark.parametrize("name", ["cuda", "rocm"])
-def test_naming_a_backend_that_has_no_gpu_exits_3(name, tmp_path):
-    result = kbench("run", write_op(tmp_path), "--backend", name, "--out", tmp_path / "run")
-    assert result.returncode == 3
-    assert f"backend {name} is not available" in result.stderr
-    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(

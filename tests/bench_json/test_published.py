@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from kbench.model.options import Selection
-from kbench.spec.lint import formula_warnings, validate_cases
+from kbench.spec.lint import validate_cases
+from kbench.spec.load import formula_warnings
 from tests.bench_json import references
 from tests.support import kbench, published, rows
 

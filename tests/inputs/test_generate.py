@@ -7,9 +7,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from kbench.engine.inputs import generate as generator
 from kbench.engine.inputs.elementary import standard_normal
 from kbench.engine.inputs.generate import generate
-from kbench.engine.inputs.generate import generate as generator
 from kbench.engine.inputs.stream import BitStream
 from kbench.model.case import GENERATOR_VERSION, Fill, Input
 from kbench.model.dtypes import DTYPES

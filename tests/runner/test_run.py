@@ -37,11 +37,17 @@ def test_the_shipped_file_gives_each_language_what_a_cpu_can(tmp_path):
     assert kbench("validate", tmp_path).returncode == 0
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_the_api_runs_each_protocol(protocol, tmp_path):
-    run = api.run(write_op(tmp_path), protocol=protocol, out=tmp_path / "run")
-    assert run.exit_code == 0 and run.method.protocol == protocol
+def test_the_api_returns_the_run_that_it_stored(tmp_path):
+    run = api.run(write_op(tmp_path), protocol="hot", out=tmp_path / "run")
+    assert (run.exit_code, run.method.protocol, run.command) == (0, "hot", ("kbench.run",))
     assert api.load(tmp_path / "run").results == run.results
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_each_protocol_stores_its_samples(protocol, tmp_path):
+    result = kbench("run", write_op(tmp_path), "--protocol", protocol, "--out", tmp_path / "run")
+    run = api.load(tmp_path / "run")
+    assert (result.returncode, run.method.protocol) == (0, protocol)
     for row in run.results:
         assert len(samples_ns(row)) == row.sample_count >= 10
         assert row.interval_ns[0] <= row.time_ns <= row.interval_ns[1]
@@ -58,8 +64,8 @@ def test_the_api_raises_what_the_command_exits_with(tmp_path):
 @pytest.mark.parametrize(
     ("options", "code", "words"),
     [
-        (["--backend", "cuda"], 3, "CUDA"),
-        (["--backend", "rocm"], 3, "ROCm"),
+        (["--backend", "cuda"], 3, "backend cuda is not available: torch"),
+        (["--backend", "rocm"], 3, "backend rocm is not available: torch"),
         (["--backend", "cpu", "--device", "7"], 3, "7"),
         (["--preset", "nightly"], 2, "nightly"),
         (["--impl", "godo"], 2, "good"),

@@ -82,7 +82,7 @@ class NeverEvicts(CpuDevice):
 class WedgedByACrash(CpuDevice):
     def __init__(self, index, info):
         super().__init__(index, info)
-        path = Path(os.environ["XDG_CACHE_HOME"]).with_name("crash")
+        path = Path(os.environ["CRASH_MARK"])
         if path.exists() and path.stat().st_size:
             raise RuntimeError("the device is busy or unavailable")
         faulthandler.enable(path.open("w"))

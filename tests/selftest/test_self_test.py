@@ -30,7 +30,8 @@ def plugins(tmp_path_factory):
     classes = {name: f"tests.selftest.devices:{name}" for name in names}
     for name in ("WaitsOutsideTheTimer", "CannotSubtract"):
         classes[name] = f"tests.selftest.standins:{name}"
-    return backends(tmp_path_factory.mktemp("plugins"), **classes)
+    folder = tmp_path_factory.mktemp("plugins")
+    return backends(folder, **classes) | {"CRASH_MARK": str(folder / "crash")}
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,7 @@ import pytest
 
 from kbench.model import memory
 from kbench.model.case import Fill, Tolerance
-from kbench.spec.lint import formula_warnings
-from kbench.spec.load import load_cases
+from kbench.spec.load import formula_warnings, load_cases
 from tests.spec.files import CASE, CLEAN, edited, load, refusal, write
 
 SWEPT = edited("smoke", "smoke\n    sweep: {n: [8, 2**4], dtype: [float32, bf16]}")

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from kbench import __version__
 from kbench.errors import KbenchError
-from kbench.installation import VERSION
 
 # The summaries live here so that `kbench --help` imports none of the modules.
 _COMMANDS = {
@@ -57,7 +57,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(VERSION, prog_name="kbench")
+@click.version_option(__version__, prog_name="kbench")
 def main() -> None:
     """Is a GPU kernel right, how fast is it, and did this commit change that?
 

@@ -10,8 +10,7 @@ import click
 from kbench.cli.options import case_options, options_of
 from kbench.model.case import Case, Input, Output
 from kbench.model.memory import needed_bytes
-from kbench.spec.lint import formula_warnings
-from kbench.spec.load import load_cases
+from kbench.spec.load import formula_warnings, load_cases
 from kbench.store.codec import encode
 from kbench.text import printable
 

@@ -10,7 +10,8 @@ import click
 from kbench.cli.options import options_of, selection_options
 from kbench.errors import InputError
 from kbench.model.options import Selection
-from kbench.spec.lint import formula_warnings, validate_cases
+from kbench.spec.lint import validate_cases
+from kbench.spec.load import formula_warnings
 from kbench.store.validation.findings import Findings
 from kbench.store.validation.targets import LARGEST_BUNDLE_BYTES, sort_targets
 from kbench.text import count, printable

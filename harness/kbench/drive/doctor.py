@@ -2,11 +2,10 @@
 
 from importlib.util import find_spec
 
-from kbench import installation
+from kbench import __version__, installation
 from kbench.drive.lock import device_lock
 from kbench.drive.machine import ask, cached_ceilings, choose_device
 from kbench.drive.process import Spawner
-from kbench.installation import VERSION
 from kbench.model.environment import DoctorReport
 from kbench.model.options import Options
 from kbench.stats.roofline import MATRIX_DTYPES
@@ -35,7 +34,7 @@ def examine(options: Options) -> DoctorReport:
     if environment.backend in _TELEMETRY:
         features["telemetry"] = _TELEMETRY[environment.backend]
     states = {name: _state(*needs) for name, needs in features.items()}
-    return DoctorReport(VERSION, backends, environment, languages, states, ceilings)
+    return DoctorReport(__version__, backends, environment, languages, states, ceilings)
 
 
 def _state(modules: tuple[str, ...], remedy: str) -> str:

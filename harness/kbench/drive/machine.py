@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from kbench import __version__
 from kbench.drive.lock import device_lock
 from kbench.drive.process import RestartingWorker, Spawner, machine_errors
-from kbench.installation import VERSION, cache_folder
+from kbench.installation import cache_folder
 from kbench.model.case import Case
 from kbench.model.environment import Environment
 from kbench.model.options import Options, WorkerSetup
@@ -108,7 +109,7 @@ def cached_ceilings(
 
 def _cache_path(environment: Environment) -> Path:
     measured = [field.name for field in fields(Ceilings)]
-    key = hashlib.sha256(f"{VERSION} {measured} {environment!r}".encode()).hexdigest()[:16]
+    key = hashlib.sha256(f"{__version__} {measured} {environment!r}".encode()).hexdigest()[:16]
     return cache_folder() / f"ceilings-{key}.json"
 
 

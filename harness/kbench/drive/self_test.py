@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from kbench import __version__
 from kbench.drive.lock import device_lock
 from kbench.drive.machine import Machine, ask, choose_device
 from kbench.drive.process import RestartingWorker, Spawner
 from kbench.drive.progress import Progress
 from kbench.drive.supervisor import RowsInMemory, supervise
 from kbench.errors import MachineError
-from kbench.installation import VERSION, self_test_folder
+from kbench.installation import self_test_folder
 from kbench.model.case import Case, Implementation
 from kbench.model.environment import Environment, Finding, SelfTest
 from kbench.model.options import Mode, Options, Selection, WorkerSetup
@@ -45,7 +46,7 @@ def self_test(
                     checks[name] = finding
                     found(name, finding)
     passed = all(finding.status != "failed" for finding in checks.values())
-    return SelfTest(VERSION, environment, passed, time.monotonic() - began, checks)
+    return SelfTest(__version__, environment, passed, time.monotonic() - began, checks)
 
 
 def check_timer(

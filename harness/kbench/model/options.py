@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from kbench.errors import InputError
 from kbench.model.case import Case
-from kbench.model.comparison import Checkout
-from kbench.model.environment import Environment
 from kbench.model.protocols import PROTOCOLS
+
+# `kbench list` needs the options, and should not wait for the types of results.
+if TYPE_CHECKING:
+    from kbench.model.comparison import Checkout
+    from kbench.model.environment import Environment
 
 DEFAULT_TIMEOUT_S = 300.0
 
@@ -71,11 +74,11 @@ class Options:
 class WorkerSetup:
     """What a worker is told before its first case."""
 
-    environment: Environment
+    environment: "Environment"
     protocol: str = "cold"
     mode: Mode = "time"
     own_processes: int = 1  # This many workers have the device open at once.
-    checkout: Checkout | None = None
+    checkout: "Checkout | None" = None
     cpus: tuple[int, ...] = ()  # The worker stays on these cores, if any are given.
 
 

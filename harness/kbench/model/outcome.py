@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
+
+from kbench.model.protocols import by_statistic
 
 Status = Literal[
     "passed",
@@ -21,13 +23,6 @@ Status = Literal[
     "suspected_reward_hack",
 ]
 StopReason = Literal["stable", "max_time", "max_samples"]
-Statistic = Literal["median", "mean"]
-_T = TypeVar("_T")
-
-
-def by_statistic(statistic: str, for_median: _T, for_mean: _T) -> _T:
-    """Whichever of the two goes with a protocol's statistic. Every such choice is made here."""
-    return for_mean if statistic == "mean" else for_median
 
 
 def is_failure(status: str) -> bool:

@@ -1,14 +1,23 @@
 """What one sample is under each `--protocol`, and how a stored run describes that."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
-from kbench.model.outcome import Statistic
-from kbench.plugins import DeviceInfo
+if TYPE_CHECKING:
+    from kbench.plugins import DeviceInfo
 
 METHOD_VERSION = 1
 KERNELBENCH_FILL_BYTES = 256 << 20
 HOST_CLOCK = "host_clock"
+
+
+Statistic = Literal["median", "mean"]
+_T = TypeVar("_T")
+
+
+def by_statistic(statistic: str, for_median: _T, for_mean: _T) -> _T:
+    """Whichever of the two goes with a protocol's statistic. Every such choice is made here."""
+    return for_mean if statistic == "mean" else for_median
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class Protocol:
     warmup_calls: int | None = None
     samples: int | None = None
 
-    def method(self, device: DeviceInfo) -> Method:
+    def method(self, device: "DeviceInfo") -> Method:
         eviction = {"evict": device.eviction, "fill": "write 256 MiB", "warm": ""}
         return Method(
             protocol=self.name,

@@ -10,16 +10,8 @@ from typing import Any
 
 from kbench.model.case import Case, Implementation
 from kbench.model.environment import Environment
-from kbench.model.outcome import (
-    Accuracy,
-    Ceilings,
-    KernelReport,
-    Outcome,
-    Roofline,
-    by_statistic,
-    is_failure,
-)
-from kbench.model.protocols import Method
+from kbench.model.outcome import Accuracy, Ceilings, KernelReport, Outcome, Roofline, is_failure
+from kbench.model.protocols import Method, by_statistic
 
 
 @dataclass(frozen=True, slots=True)

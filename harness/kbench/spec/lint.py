@@ -1,13 +1,12 @@
 """Checks case files as far as can be done without importing their kernels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from inspect import Signature
 from pathlib import Path
 
 from kbench.installation import SHIPPED_LANGUAGES
 from kbench.model.binding import bind_implementation
 from kbench.model.case import Case, Implementation
-from kbench.model.memory import formula_is_off, tensor_bytes
 from kbench.model.options import Selection
 from kbench.model.outcome import Failure
 from kbench.spec.load import EVERYTHING, load_located
@@ -15,7 +14,6 @@ from kbench.spec.nodes import Node
 from kbench.spec.problems import Invalid, Problems, hint, quote
 from kbench.spec.signatures import Definitions, read_definitions
 from kbench.spec.template import Template
-from kbench.text import printable
 
 
 def validate_cases(paths: Sequence[str | Path], selection: Selection = EVERYTHING) -> list[Case]:
@@ -80,17 +78,3 @@ class _SignatureOnly:
 
     def __call__(self) -> None:
         raise TypeError("only its signature is known")
-
-
-def formula_warnings(cases: Iterable[Case]) -> list[str]:
-    """A warning for each case, or first point of a sweep, whose formula is far off its shapes."""
-    found: dict[tuple[str, str], str] = {}
-    for case in cases:
-        actual = None if case.bytes_per_call is None else tensor_bytes(case)
-        if actual is not None and formula_is_off(case.bytes_per_call, actual):
-            found.setdefault(
-                (case.op, case.group),
-                f"{printable(case.name)}: the bandwidth formula gives {case.bytes_per_call:,.0f} "
-                f"bytes, but the inputs and outputs hold {actual:,}",
-            )
-    return list(found.values())

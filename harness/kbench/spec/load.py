@@ -1,12 +1,13 @@
 """From case files and options to validated, expanded cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from kbench.collector import collector_paused
 from kbench.errors import InputError
 from kbench.model.case import Case
+from kbench.model.memory import formula_is_off, tensor_bytes
 from kbench.model.options import Selection
 from kbench.spec import filters
 from kbench.spec.build import CaseBuilder
@@ -17,6 +18,7 @@ from kbench.spec.nodes import Node, from_plain, resolve
 from kbench.spec.problems import Problems, hint, quote
 from kbench.spec.sweep import SweepPoint, count_points, expand
 from kbench.spec.template import Template, read_template
+from kbench.text import printable
 
 MAX_CASES = 100_000
 EVERYTHING = Selection()
@@ -121,3 +123,17 @@ def _unused_override(name: str, points: list[SweepPoint]) -> str:
     if name in known:
         return f"{quote(name)} would change nothing: no chosen case's tensors or attrs use it"
     return f"no chosen case has a var {quote(name)}; {hint(name, known, 'their vars')}"
+
+
+def formula_warnings(cases: Iterable[Case]) -> list[str]:
+    """A warning for each case, or first point of a sweep, whose formula is far off its shapes."""
+    found: dict[tuple[str, str], str] = {}
+    for case in cases:
+        actual = None if case.bytes_per_call is None else tensor_bytes(case)
+        if actual is not None and formula_is_off(case.bytes_per_call, actual):
+            found.setdefault(
+                (case.op, case.group),
+                f"{printable(case.name)}: the bandwidth formula gives {case.bytes_per_call:,.0f} "
+                f"bytes, but the inputs and outputs hold {actual:,}",
+            )
+    return list(found.values())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from statistics import fmean, median, stdev
 
-from kbench.model.outcome import by_statistic
+from kbench.model.protocols import by_statistic
 
 Interval = tuple[float, float]
 

@@ -11,9 +11,9 @@ from datetime import UTC
 from pathlib import Path
 from typing import Any
 
+from kbench import __version__
 from kbench.errors import InputError
 from kbench.folders import INDEX
-from kbench.installation import VERSION
 from kbench.model.outcome import Status
 from kbench.model.rows import Row, Run
 from kbench.store.codec import decode, encode
@@ -53,7 +53,7 @@ def index_bytes(
     del header["results"], header["parts"]
     if device := header["environment"]["device"]:
         device.pop("uuid", None)  # It identifies one machine, and stored runs get published.
-    header = {"formatVersion": version, "kbench": VERSION, **header}
+    header = {"formatVersion": version, "kbench": __version__, **header}
     header |= {"plan_digest": plan_digest} if plan_digest else {}
     opening = json.dumps({**header, "journalled": journalled}, indent=2).removesuffix("\n}")
     lines = ",".join(f"\n    {row}" for row in rows)
@@ -99,7 +99,7 @@ def _check_version(path: Path, document: Any) -> None:
     version = document["formatVersion"]
     if version not in range(1, FORMAT_VERSION + 1) or isinstance(version, bool):
         raise InputError(
-            f"{path} has formatVersion {version!r}, and kbench {VERSION} reads only "
+            f"{path} has formatVersion {version!r}, and kbench {__version__} reads only "
             f"1 to {FORMAT_VERSION}. Upgrade kbench to read it."
         )
 

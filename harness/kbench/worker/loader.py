@@ -86,8 +86,10 @@ def _enter_folder(folder: Path) -> None:
     for other in set(_folders) - {folder}:
         for name, module in list(sys.modules.items()):
             top = name.partition(".")[0]
-            ours = (folder / f"{top}.py").exists() or (folder / top / "__init__.py").exists()
-            if ours and str(vars(module).get("__file__")).startswith(str(other / top)):
+            file = str(getattr(module, "__dict__", {}).get("__file__"))
+            if not file.startswith(f"{other}/{top}"):
+                continue
+            if (folder / f"{top}.py").exists() or (folder / top / "__init__.py").exists():
                 del sys.modules[name]
     _folders.append(folder)
     _add_before_packages(folder)

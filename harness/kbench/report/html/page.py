@@ -8,8 +8,8 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from kbench import __version__
 from kbench.analysis.history import DRIFT_THRESHOLD_PERCENT, analyse, into_nights
-from kbench.installation import VERSION
 from kbench.model.rows import Run, combine
 from kbench.report import notes
 from kbench.report.html.changes import HistoryView, comparison_view, history_view
@@ -74,6 +74,6 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(notes=notes, zip=zip, version=VERSION)
+    environment.globals.update(notes=notes, zip=zip, version=__version__)
     environment.filters["lines"] = visible_lines
     return environment

@@ -5,8 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from kbench.model.environment import Environment
-from kbench.model.outcome import Statistic
-from kbench.model.protocols import Method
+from kbench.model.protocols import Method, Statistic
 from kbench.model.rows import Row, Run
 from kbench.store.digests import Json, hex_of
 from kbench.store.importers.result import UNKNOWN, UNKNOWN_DEVICE, Imported, Origin
