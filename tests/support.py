@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def kbench(*args, cwd=ROOT, env=None, timeout=600, cold=False):
-    """Run the command. `cold` starts a new Python for it, which reads its variables at start-up."""
+    """Run the command. With `cold` it gets a new Python, and samples for as long as a user's."""
     arguments, env = list(map(str, args)), {**os.environ, **(env or {})}
     # Tests that see a GPU always start as a user's command does.
     if not cold and env.get("CUDA_VISIBLE_DEVICES") == "-1":

@@ -1,20 +1,23 @@
 """Runs kbench's commands in forks of a process that has imported torch already.
 
-Importing torch takes most of a small command's time, and the tests run hundreds. Everything else is
-real: each command gets its own parent, zygote and workers, and its own folder and environment.
+Importing torch and sampling take most of a small command's time, and the tests run hundreds. So
+these commands also sample for less long. Each still gets its own parent, zygote and workers, and
+its own folder and environment.
 """
 
 import gc
 import importlib
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import traceback
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 
 PRELOADED = (
     *(f"kbench.cli.{command}" for command in ("run", "compare", "compile", "report", "validate")),
@@ -27,14 +30,26 @@ PRELOADED = (
 
 def run(arguments, cwd, env, timeout):
     """What `subprocess.run` would give for `python -m kbench`."""
-    control = _server()
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        request = json.dumps([arguments, str(cwd), env, timeout]).encode()
-        socket.send_fds(control, [request], [stdout.fileno(), stderr.fileno()])
-        code = int(control.recv(16))
+        code = _ask(_server(), [arguments, str(cwd), env, timeout], stdout, stderr)
         stdout.seek(0)
         stderr.seek(0)
         return subprocess.CompletedProcess(arguments, code, stdout.read(), stderr.read())
+
+
+def write_command(folder):
+    """Write a `kbench` for shell scripts to call. Return the descriptor that they must inherit."""
+    descriptor, script = _server().fileno(), folder / "kbench"
+    script.write_text(
+        f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", __file__])} {descriptor} "$@"\n'
+    )
+    script.chmod(0o755)
+    return descriptor
+
+
+def _ask(control, request, stdout, stderr):
+    socket.send_fds(control, [json.dumps(request).encode()], [stdout.fileno(), stderr.fileno()])
+    return int(control.recv(16))
 
 
 @cache
@@ -49,6 +64,7 @@ def _server():
 def _serve(control):
     for module in PRELOADED:
         importlib.import_module(module)
+    _sample_briefly()
     gc.freeze()
     while True:
         request, outputs, _, _ = socket.recv_fds(control, 1 << 20, 2)
@@ -58,6 +74,17 @@ def _serve(control):
         for descriptor in outputs:
             os.close(descriptor)
         control.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+def _sample_briefly():
+    """Only the time limits shrink. The least numbers of samples and rounds stay as they are."""
+    from kbench.drive import rounds
+    from kbench.engine import trial
+    from kbench.engine.timing import measure, sampler
+
+    trial.measure = partial(measure.measure, budget=measure.Budget(time_ns=0.05e9))
+    rounds._ROUND_S /= 5
+    sampler._WARM_AT_MOST_NS /= 5
 
 
 def _fork(function, outputs, *arguments):
@@ -116,4 +143,8 @@ class _ForkedZygote:
 
 
 if __name__ == "__main__":
-    _serve(socket.socket(fileno=0))
+    if len(sys.argv) == 1:
+        _serve(socket.socket(fileno=0))
+    else:
+        asked = [sys.argv[2:], str(Path.cwd()), dict(os.environ), 600]
+        sys.exit(_ask(socket.socket(fileno=int(sys.argv[1])), asked, sys.stdout, sys.stderr))

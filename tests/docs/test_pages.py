@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm
 from tests.support import ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -25,12 +26,13 @@ IDENTITY = {
 }
 
 
-def shell(script, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+def shell(script, folder, commands):
+    path = os.pathsep.join(map(str, (commands, Path(sys.executable).parent, os.environ["PATH"])))
     return subprocess.run(
         ["bash", "-euo", "pipefail", "-c", script],
         cwd=folder,
         env={**os.environ, **IDENTITY, "PATH": path},
+        pass_fds=[warm.write_command(commands)],
         capture_output=True,
         text=True,
         timeout=900,
@@ -40,16 +42,17 @@ def shell(script, folder):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```sh\n" in page.read_text()], ids=lambda page: page.stem
 )
-def test_commands(page, tmp_path):
+def test_commands(page, tmp_path, tmp_path_factory):
+    commands = tmp_path_factory.mktemp("bin")
     for name in ("cases", "kernels"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / ".gitignore", tmp_path)
-    assert shell(SETUP, tmp_path).returncode == 0
+    assert shell(SETUP, tmp_path, commands).returncode == 0
     for language, text in BLOCK.findall(page.read_text()):
         if named := re.match(r"# ([\w./-]+\.\w+)\n", text):
             (tmp_path / named[1]).write_text(text)
         elif language == "sh":
-            result = shell(text, tmp_path)
+            result = shell(text, tmp_path, commands)
             assert result.returncode == 0, f"{text}\n{result.stdout}\n{result.stderr}"
 
 

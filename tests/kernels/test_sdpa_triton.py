@@ -1,19 +1,15 @@
 """The Triton attention kernels, run in the interpreter."""
 
-import pytest
 
 from tests.kernels import rig
 from tests.kernels.test_sdpa_problems import PROBLEMS
 
 SOURCE = "sdpa/triton_kernel.py:sdpa"
-CALLS = PROBLEMS
 
 
-@pytest.fixture(scope="module")
-def results():
-    return dict(zip(CALLS, rig.run_triton(SOURCE, CALLS.values()), strict=True))
-
-
-@pytest.mark.parametrize("name", CALLS)
-def test_triton_is_right(name, results):
-    CALLS[name].check(results[name])
+def test_triton_is_right(subtests):
+    """One test, so that two test processes do not each run the whole batch."""
+    results = rig.run_triton(SOURCE, PROBLEMS.values())
+    for (name, call), result in zip(PROBLEMS.items(), results, strict=True):
+        with subtests.test(name):
+            call.check(result)

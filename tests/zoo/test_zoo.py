@@ -24,7 +24,9 @@ ON_A_GPU = [
 
 def run(folder, sources, *options):
     candidates = [word for source in sources for word in ("--candidate", HERE / source)]
-    result = kbench("run", HERE / "zoo.yaml", *candidates, *options, "--json", "--out", folder)
+    # The default protocol is judged with a user's own time limits.
+    chosen = *candidates, *options, "--json", "--out", folder
+    result = kbench("run", HERE / "zoo.yaml", *chosen, cold="cold" in options)
     return result, {row["implementation"]: row for row in rows(result)}
 
 

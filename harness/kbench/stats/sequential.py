@@ -49,7 +49,8 @@ def over_rounds(log_ratios: Sequence[float], alpha: float, min_half_width: float
     cut = count // 8
     kept = sorted(log_ratios)[cut : count - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
-    squares = statistics.variance(winsorised) * (count - 1)
+    mean = statistics.fmean(winsorised)
+    squares = math.fsum((value - mean) ** 2 for value in winsorised)
     error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
     half_width = critical_t(len(kept) - 1, alpha) * error
     return Estimate.from_logs(statistics.fmean(kept), max(half_width, min_half_width))
