@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from kbench.engine.inputs.buffers import GuardedBuffer
+from kbench.engine.inputs.tensors import GuardedBuffer
 from kbench.model.outcome import Failure
 from kbench.plugins import Device, DeviceInfo, Unavailable
 from kbench_backends.languages.cupy import CupyLanguage

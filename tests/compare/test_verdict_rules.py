@@ -12,8 +12,7 @@ from scipy import stats
 
 from kbench.analysis.history import analyse
 from kbench.analysis.stored import compare_runs
-from kbench.drive.paired import PairedCase, run_rounds
-from kbench.drive.rounds import WorkerPair
+from kbench.drive.rounds import PairedCase, WorkerPair, run_rounds
 from kbench.model.outcome import Outcome
 from kbench.model.rows import Row, Run, combine
 from kbench.stats.sequential import SequentialTest, between_runs

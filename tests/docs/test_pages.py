@@ -67,6 +67,13 @@ def test_links(page):
     assert broken == []
 
 
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    homes = ROOT, ROOT / "harness/kbench"
+    assert len(named) > 12
+    assert [name for name in named if not any((home / name).exists() for home in homes)] == []
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -1,6 +1,5 @@
 """The Triton attention kernels, run in the interpreter."""
 
-
 from tests.kernels import rig
 from tests.kernels.test_sdpa_problems import PROBLEMS
 

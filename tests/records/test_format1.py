@@ -12,8 +12,8 @@ import kbench as api
 from kbench.model.options import Selection
 from kbench.spec.load import load_cases
 from kbench.store.bundle import make_bundle
+from kbench.store.digests import read_object
 from kbench.store.git import WorkTree
-from kbench.store.objects import read_object
 from kbench.store.reader import record, samples_ns
 from kbench.store.writer import RunWriter
 from tests.records.samples import COMMIT, passed, settings, store

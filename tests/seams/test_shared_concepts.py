@@ -7,7 +7,7 @@ import pytest
 from kbench.drive.process import RestartingWorker, Spawner
 from kbench.model.outcome import Failure
 from kbench.spec.discovery import find_case_files
-from kbench.spec.problems import Problems
+from kbench.spec.nodes import Problems
 from kbench.store.git import Repository
 from kbench.store.reader import find_runs
 from tests.compare.repository import Repo

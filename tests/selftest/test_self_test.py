@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from kbench.drive.doctor import GUARD_CHECKS, TIMER_CHECKS, check_guards, check_timer
 from kbench.drive.machine import ask
 from kbench.drive.process import Spawner
-from kbench.drive.self_test import GUARD_CHECKS, TIMER_CHECKS, check_guards, check_timer
 from tests.support import backends, kbench
 
 FAULTS = [

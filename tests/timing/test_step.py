@@ -7,7 +7,7 @@ import statistics
 
 import pytest
 
-from kbench.engine.timing.step import measure_step, step_of
+from kbench.engine.timing.timer import measure_step, step_of
 from kbench.plugins import Device
 from tests.support import published
 
@@ -29,7 +29,7 @@ class Ticking(Device):
 @pytest.mark.parametrize("step_ns", [1024, 50_000, 4_000_000])
 def test_a_timer_shows_its_step_however_coarse(step_ns, monkeypatch):
     device = Ticking(step_ns)
-    monkeypatch.setattr("kbench.engine.timing.step.perf_counter_ns", device.host_clock)
+    monkeypatch.setattr("kbench.engine.timing.timer.perf_counter_ns", device.host_clock)
     assert measure_step(device) == step_ns
 
 

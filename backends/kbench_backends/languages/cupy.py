@@ -8,8 +8,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from kbench.engine.compiling import CompileSession, Later
-from kbench.engine.inputs.bits import dtype_name
-from kbench.engine.inputs.buffers import GuardedBuffer
+from kbench.engine.inputs.tensors import GuardedBuffer, dtype_name
 from kbench.engine.language import Language, SharedBuffer
 from kbench.model.dtypes import numpy_name
 from kbench.model.outcome import Failure

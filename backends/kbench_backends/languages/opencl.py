@@ -11,8 +11,7 @@ import numpy as np
 import torch
 
 from kbench.engine.compiling import CompileSession, Later
-from kbench.engine.inputs.bits import dtype_name
-from kbench.engine.inputs.buffers import BAND_BYTES, GuardedBuffer
+from kbench.engine.inputs.tensors import BAND_BYTES, GuardedBuffer, dtype_name
 from kbench.engine.language import Language, SharedBuffer
 from kbench.model.case import Workload
 from kbench.model.compiling import OPENCL

@@ -37,7 +37,7 @@ def command(self_test: bool, as_json: bool, **given: Any) -> None:
 
 
 def _passes_self_test(options: Options, as_json: bool) -> bool:
-    from kbench.drive.self_test import self_test
+    from kbench.drive.doctor import self_test
 
     if as_json:
         result = self_test(options, lambda *_: None, lambda *_: None)

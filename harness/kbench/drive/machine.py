@@ -1,8 +1,13 @@
-"""The device that a command uses, as the parent process knows it."""
+"""The device that a command uses, as the parent knows it: its choice, its lock and its ceilings."""
 
 import contextlib
+import fcntl
 import hashlib
 import json
+import os
+import re
+import shlex
+import sys
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -10,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from kbench import __version__
-from kbench.drive.lock import device_lock
 from kbench.drive.process import RestartingWorker, Spawner, machine_errors
+from kbench.errors import MachineError
 from kbench.installation import cache_folder
 from kbench.model.case import Case
 from kbench.model.environment import Environment
@@ -22,6 +27,10 @@ from kbench.stats.roofline import matrix_dtypes
 
 _CACHE_TTL_S = 7 * 24 * 3600
 _DISTURBED_TTL_S = 600  # A busy or throttled device shows ceilings that are too low.
+
+
+# TMPDIR will not do, because job schedulers make it private to each job.
+_FOLDER = "/tmp"
 
 
 @dataclass(frozen=True)
@@ -119,3 +128,43 @@ def _read_cache(path: Path) -> tuple[Ceilings | None, set[str]]:
         if time.time() < entry["expires"]:
             return Ceilings(**entry["ceilings"]), set(entry["dtypes"])
     return None, set()
+
+
+@contextlib.contextmanager
+def device_lock(environment: Environment) -> Iterator[None]:
+    device = environment.device
+    name = re.sub(r"[^\w-]", "_", device.uuid or f"{environment.backend}-{environment.index}")
+    path = Path(os.environ.get("KBENCH_LOCK_DIR") or _FOLDER) / f"kbench-{name}.lock"
+    descriptor = _open(path)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            text = os.pread(descriptor, 300, 0).decode(errors="replace")
+            holder = "".join(filter(str.isprintable, text)) or "another kbench run"
+            print(f"waiting for {device.product}, in use by {holder}", file=sys.stderr, flush=True)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with contextlib.suppress(OSError):  # The text is only a courtesy to whoever waits.
+            os.ftruncate(descriptor, 0)
+            command = shlex.join(["kbench", *sys.argv[1:]])
+            os.pwrite(descriptor, f"process {os.getpid()}: {command}".encode(errors="replace"), 0)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _open(path: Path) -> int:
+    """Every user must be able to open it, and Linux refuses O_CREAT on another's file in /tmp."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+        except FileExistsError:
+            return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+        os.fchmod(descriptor, 0o666)
+    except OSError as error:
+        raise MachineError(
+            f"cannot lock the device with {path}: {error.strerror}; "
+            "set KBENCH_LOCK_DIR to a folder that every user of the device can write to"
+        ) from None
+    return descriptor

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from kbench.engine.inputs import draws
-from kbench.engine.inputs.bits import torch_dtype
 from kbench.engine.inputs.generate import generate
+from kbench.engine.inputs.tensors import torch_dtype
 from kbench.model.case import Input
 from kbench.model.dtypes import DType
 from kbench.model.outcome import KernelReport

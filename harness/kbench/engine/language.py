@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 import torch
 
 from kbench.engine.compiling import CompileSession, Later
-from kbench.engine.inputs.bits import as_bits
-from kbench.engine.inputs.buffers import GuardedBuffer
+from kbench.engine.inputs.tensors import GuardedBuffer, as_bits
 from kbench.model.case import Workload
 from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable

@@ -9,8 +9,7 @@ from kbench.spec import fields
 from kbench.spec.fields import Fields
 from kbench.spec.fills import read_fill
 from kbench.spec.implementations import read_space, read_tunables, with_case_tunables
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems
+from kbench.spec.nodes import Invalid, Node, Problems
 from kbench.spec.scope import Scope
 from kbench.spec.sweep import SweepPoint, applicable
 from kbench.spec.template import Template, Tensor

@@ -17,8 +17,7 @@ from kbench.spec.implementations import (
     read_tunables,
     with_file_tunables,
 )
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, hint, listing, quote
+from kbench.spec.nodes import Invalid, Node, Problems, hint, listing, quote
 
 _KEYS = (
     *("op", "reference", "candidates", "cases", "defaults", "aliases", "exact"),

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from kbench.spec import fields
 from kbench.spec.fields import Fields
 from kbench.spec.fills import DIST_PARAMETERS, kind_named
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Problems, quote
+from kbench.spec.nodes import Node, Problems, quote
 from kbench.spec.scope import Scope
 
 _TENSOR_GROUPS = ("inputs", "outputs")

@@ -7,8 +7,7 @@ from pathlib import Path
 from kbench.folders import DATA_SUFFIXES, walk
 from kbench.installation import cases_folder
 from kbench.spec.document import read_text
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, closest, listing, quote
+from kbench.spec.nodes import Invalid, Node, Problems, closest, listing, quote
 
 _CASE_FILE_KEY = re.compile(
     r"""^ {0,8}["']?cases["']?[ \t]*:|^["']?(op|reference)["']?[ \t]*:|"cases"\s*+:|[{,] ?cases:""",

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbench.model.dtypes import DTYPES, find_dtype
-from kbench.spec.problems import hint, quote
+from kbench.spec.nodes import hint, quote
 
 Lookup = Callable[[str, str], Any]  # It takes a namespace ("" for a bare name) and a name.
 _Step = Callable[[Lookup], Any]

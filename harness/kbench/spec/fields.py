@@ -3,8 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, closest, hint, quote
+from kbench.spec.nodes import Invalid, Node, Problems, closest, hint, quote
 
 Fields = Mapping[str, Node]
 

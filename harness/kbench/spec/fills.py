@@ -10,8 +10,7 @@ from kbench.model.case import SAFE_INTEGER, Fill
 from kbench.model.dtypes import DType
 from kbench.spec import fields
 from kbench.spec.fields import Fields
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, hint, listing, quote
+from kbench.spec.nodes import Invalid, Node, Problems, hint, listing, quote
 from kbench.spec.scope import Scope
 from kbench.spec.sequences import constant, element, listed
 

@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 
 from kbench.model.case import REFERENCE
 from kbench.spec.casefile import CaseFile
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Problems, closest, listing, quote
+from kbench.spec.nodes import Node, Problems, closest, listing, quote
 from kbench.spec.sweep import SweepPoint
 
 

@@ -10,8 +10,7 @@ from kbench.installation import SHIPPED_LANGUAGES, languages
 from kbench.model.case import REFERENCE, Implementation
 from kbench.spec import fields
 from kbench.spec.fields import Fields
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, closest, hint, quote
+from kbench.spec.nodes import Invalid, Node, Problems, closest, hint, quote
 from kbench.spec.scope import Scope
 
 Space = Mapping[str, tuple[Any, ...]]

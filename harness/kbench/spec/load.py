@@ -14,8 +14,7 @@ from kbench.spec.build import CaseBuilder
 from kbench.spec.casefile import CaseFile, read_case_file
 from kbench.spec.discovery import find_case_files
 from kbench.spec.fields import Fields
-from kbench.spec.nodes import Node, from_plain, resolve
-from kbench.spec.problems import Problems, hint, quote
+from kbench.spec.nodes import Node, Problems, from_plain, hint, quote, resolve
 from kbench.spec.sweep import SweepPoint, count_points, expand
 from kbench.spec.template import Template, read_template
 from kbench.text import printable

@@ -10,8 +10,7 @@ from kbench.model.case import SAFE_INTEGER
 from kbench.model.dtypes import DTYPES, DType, find_dtype
 from kbench.spec.expressions import NAMESPACES, Expression, ExpressionError, parse
 from kbench.spec.fields import Fields, label
-from kbench.spec.nodes import Node, resolve
-from kbench.spec.problems import Invalid, hint, quote
+from kbench.spec.nodes import Invalid, Node, hint, quote, resolve
 
 _MAX_CHAIN = 32
 _MAX_RANK = 64

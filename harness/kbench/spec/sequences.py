@@ -5,8 +5,7 @@ import math
 
 from kbench.model.case import Fill
 from kbench.model.dtypes import DType
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, quote
+from kbench.spec.nodes import Invalid, Node, quote
 
 # People round a type's largest value upwards, as in -3.4028235e38 or -3.39e38.
 _ROUNDING_SLACK = 1 + 2.0**-8

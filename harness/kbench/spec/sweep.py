@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbench.spec.fields import Fields
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Problems, quote
+from kbench.spec.nodes import Node, Problems, quote
 from kbench.spec.scope import Scope
 from kbench.spec.template import Template
 from kbench.text import printable

@@ -8,8 +8,7 @@ from kbench.spec import fields
 from kbench.spec.casefile import CaseFile
 from kbench.spec.fields import Fields
 from kbench.spec.fills import DIST_PARAMETERS
-from kbench.spec.nodes import Node
-from kbench.spec.problems import Invalid, Problems, hint, quote
+from kbench.spec.nodes import Invalid, Node, Problems, hint, quote
 
 _KEYS = (
     *("name", "preset", "vars", "args", "sweep", "attrs", "inputs", "outputs", "mutates"),

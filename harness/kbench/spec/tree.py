@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kbench.spec.nodes import Node, Scalar
-from kbench.spec.problems import Invalid, Problems, hint, quote
+from kbench.spec.nodes import Invalid, Node, Problems, Scalar, hint, quote
 
 MAX_DEPTH = 64
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"

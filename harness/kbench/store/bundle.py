@@ -17,9 +17,8 @@ import yaml
 
 from kbench.errors import InputError
 from kbench.model.rows import Row, Run
-from kbench.store.digests import API_VERSION, Json, hex_of, manifest_digest
+from kbench.store.digests import API_VERSION, Json, hex_of, manifest_digest, object_path
 from kbench.store.naming import clip, distinct_slug, slug, spdx_expression, with_spec, without_empty
-from kbench.store.objects import object_path
 from kbench.store.reader import record
 from kbench.store.upgrade import with_operation
 from kbench.store.validation.findings import Findings

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import rfc8785
 
+from kbench.errors import InputError
 from kbench.model.case import SAFE_INTEGER
+from kbench.store.files import read_json
 
 API_VERSION = "kernelindex.dev/v1alpha1"
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
@@ -94,3 +98,41 @@ class Object:
     @property
     def reference(self) -> Json:
         return {"uri": self.uri, "digest": self.digest}
+
+
+def object_path(folder: Path, digest: str) -> Path | None:
+    if not DIGEST.fullmatch(digest):
+        return None
+    usual = folder / "objects" / f"{hex_of(digest)}.json"
+    return usual if usual.is_file() else next(usual.parent.glob(f"{hex_of(digest)}.*"), None)
+
+
+def read_object(folder: Path, digest: str) -> bytes:
+    """Read an object other than a manifest."""
+    path = _existing(folder, digest)
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if digest_of(data) != digest:
+        raise _changed(path)
+    return data
+
+
+def read_manifest(folder: Path, digest: str) -> Json:
+    path = _existing(folder, digest)
+    manifest: Json = read_json(path)
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        if manifest_digest(manifest) == digest:
+            return manifest
+    raise _changed(path)
+
+
+def _existing(folder: Path, digest: str) -> Path:
+    if (path := object_path(folder, digest)) is None:
+        raise InputError(f"{folder} is damaged: the object {digest} is missing")
+    return path
+
+
+def _changed(path: Path) -> InputError:
+    return InputError(f"{path} is damaged: its contents do not match its digest")

@@ -18,6 +18,7 @@ from kbench.model.outcome import Status
 from kbench.model.rows import Row, Run
 from kbench.store.codec import decode, encode
 from kbench.store.digests import Json
+from kbench.store.files import read_json
 
 FORMAT_VERSION = 2  # See upgrade.py for how format 1 differs.
 JOURNAL = "journal"
@@ -70,15 +71,6 @@ def read_index(folder: Path) -> Index:
         return _decode(folder, document, journal)
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from None
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: it is not JSON ({error})") from None
 
 
 def _read_journal(folder: Path) -> dict[int, Any]:

@@ -10,9 +10,9 @@ from kbench.errors import InputError
 from kbench.folders import INDEX, walk
 from kbench.model.options import PathLike
 from kbench.model.rows import Row, Run, combine
-from kbench.store.digests import Json
-from kbench.store.index import read_index, read_json
-from kbench.store.objects import read_object
+from kbench.store.digests import Json, read_object
+from kbench.store.files import read_json
+from kbench.store.index import read_index
 from kbench.store.upgrade import upgraded_run
 
 

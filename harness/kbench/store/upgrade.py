@@ -12,9 +12,8 @@ from pathlib import Path
 
 from kbench.errors import InputError
 from kbench.model.rows import Run
-from kbench.store.digests import Json, manifest_digest
+from kbench.store.digests import Json, manifest_digest, read_manifest
 from kbench.store.naming import with_spec
-from kbench.store.objects import read_manifest
 from kbench.store.workload import Work
 
 # A digest means the same in every stored run, so a year of nights reads each manifest once.

@@ -19,13 +19,12 @@ from kbench.model.outcome import Ceilings, Outcome, SourceFile
 from kbench.model.protocols import Method
 from kbench.model.rows import Row, Run, Source
 from kbench.store.conditions import environment_manifest, protocol_manifest
-from kbench.store.digests import Object, manifest_digest
+from kbench.store.digests import Object, manifest_digest, read_object
 from kbench.store.folder import RunFolder, fresh_folder, holds_run
 from kbench.store.git import WorkTree, find_work_tree
 from kbench.store.implementation import describe_code, read_source
 from kbench.store.index import FORMAT_VERSION, JOURNAL, Index, index_bytes, read_index, row_text
 from kbench.store.naming import record_name
-from kbench.store.objects import read_object
 from kbench.store.record import gather_evidence, run_manifest
 from kbench.store.resuming import changes, describe_plan, stored_path, upgraded_plan
 from kbench.store.workload import comparator, describe_work

@@ -12,7 +12,7 @@ from kbench.spec.casefile import read_case_file
 from kbench.spec.document import read_tree
 from kbench.spec.implementations import read_tunables, with_case_tunables
 from kbench.spec.load import load_cases
-from kbench.spec.problems import Invalid, Problems
+from kbench.spec.nodes import Invalid, Problems
 
 
 class BaseCaseFile:

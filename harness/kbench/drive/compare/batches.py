@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kbench.drive.compare.pairings import Pairing
-from kbench.drive.paired import PairedCase, PairedResult, run_rounds
-from kbench.drive.rounds import Testbed, store_oracle
+from kbench.drive.rounds import PairedCase, PairedResult, Testbed, run_rounds, store_oracle
 from kbench.model.case import REFERENCE
 from kbench.model.memory import stored_bytes
 from kbench.model.outcome import Outcome

@@ -12,7 +12,7 @@ from kbench.model.comparison import Checkout
 from kbench.model.options import Selection
 from kbench.spec.discovery import bundled_ops, find_case_files
 from kbench.spec.load import load_cases
-from kbench.spec.problems import Problems
+from kbench.spec.nodes import Problems
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 from kbench import heartbeat
 from kbench.engine.check.tolerance import Expected, expect_close, expect_exactly, has_products
 from kbench.engine.inputs import draws
-from kbench.engine.inputs.bits import copy_of, dtype_name, fill_bytes, torch_dtype
 from kbench.engine.inputs.draws import Values
+from kbench.engine.inputs.tensors import copy_of, dtype_name, fill_bytes, torch_dtype
 from kbench.engine.kernel import Kernel
 from kbench.model.case import Input, Workload
 from kbench.model.outcome import Failure, as_reference_failure

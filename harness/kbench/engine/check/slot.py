@@ -6,8 +6,7 @@ from functools import partial
 import torch
 
 from kbench.engine.check.oracle import Answer
-from kbench.engine.inputs.bits import as_bits, fill_bytes, same_bits
-from kbench.engine.inputs.buffers import GuardedBuffer
+from kbench.engine.inputs.tensors import GuardedBuffer, as_bits, fill_bytes, same_bits
 from kbench.engine.kernel import Kernel
 from kbench.engine.language import SharedBuffer
 from kbench.model.outcome import Failure

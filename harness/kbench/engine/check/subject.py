@@ -14,7 +14,7 @@ from kbench.engine.check.oracle import Answer
 from kbench.engine.check.slot import Slot, written_late
 from kbench.engine.check.tolerance import TF32_CAUSE, compare, looks_like_tf32
 from kbench.engine.inputs import draws
-from kbench.engine.inputs.bits import copy_of, same_bits
+from kbench.engine.inputs.tensors import copy_of, same_bits
 from kbench.engine.kernel import Kernel
 from kbench.model.outcome import Accuracy, Failure
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from kbench.engine.inputs.bits import as_bits, same_bits
+from kbench.engine.inputs.tensors import as_bits, same_bits
 from kbench.model.case import Tolerance
 from kbench.model.memory import CHECK_CHUNK
 from kbench.model.outcome import Accuracy, Failure

@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import torch
 
-from kbench.engine.inputs.bits import INTEGERS, torch_dtype
 from kbench.engine.inputs.elementary import phase_step, sine, standard_normal
 from kbench.engine.inputs.rounding import encode, inner_bounds, store
 from kbench.engine.inputs.stream import BitStream, signed
+from kbench.engine.inputs.tensors import INTEGERS, torch_dtype
 from kbench.model.case import Input
 from kbench.model.memory import DRAW_CHUNK
 

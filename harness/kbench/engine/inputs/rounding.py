@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
-from kbench.engine.inputs.bits import INTEGERS, torch_dtype
 from kbench.engine.inputs.stream import signed
+from kbench.engine.inputs.tensors import INTEGERS, torch_dtype
 from kbench.model.dtypes import DType
 
 # Conversions do not agree on a NaN's bits.

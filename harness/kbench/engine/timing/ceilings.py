@@ -8,9 +8,9 @@ import torch
 
 from kbench import heartbeat
 from kbench.engine import torch_state
-from kbench.engine.inputs.bits import torch_dtype
+from kbench.engine.inputs.tensors import torch_dtype
 from kbench.engine.timing.bracket import Bracket
-from kbench.engine.timing.step import measure_step
+from kbench.engine.timing.timer import measure_step
 from kbench.model.outcome import Ceilings
 from kbench.plugins import Device
 from kbench.stats.roofline import TF32

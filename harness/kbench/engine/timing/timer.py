@@ -1,7 +1,11 @@
-"""Timers: what reads the length of one piece of work, apart from the device that does it."""
+"""Timers, which read the length of one piece of work, and the step that a timer moves by."""
 
+import math
+import random
 import typing
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from time import perf_counter_ns
 from typing import Any
 
@@ -9,6 +13,13 @@ from kbench.model.protocols import HOST_CLOCK
 from kbench.plugins import Device
 
 Clock = Callable[[], float]  # A clock gives the host's time in nanoseconds.
+
+
+# Each attempt has a longest pause and a number of readings. Only long pauses move a coarse timer.
+_ATTEMPTS = ((20e3, 256), (200e3, 128), (2e6, 64), (20e6, 32), (100e6, 16))
+_ENOUGH_GAPS = 4
+_MAJORITY = 0.75
+_JITTER_NS = 4.0  # An MI250X's readings stray this far from its grid.
 
 
 class Timer(typing.Protocol):
@@ -69,3 +80,50 @@ TIMERS: dict[str, Callable[[Device, Clock], Timer]] = {HOST_CLOCK: HostTimer}
 
 def open_timer(name: str | None, device: Device, clock: Clock = perf_counter_ns) -> Timer:
     return TIMERS[name](device, clock) if name else EventTimer(device)
+
+
+def measure_step(device: Device) -> float | None:
+    """Return the timer's step in nanoseconds, or None if it hardly moves in a tenth of a second."""
+    rng = random.Random(0)  # Evenly spaced pauses would make a grid of their own.
+    for longest_ns, count in _ATTEMPTS:
+        readings = [_read_pause(device, rng.uniform(0, longest_ns)) for _ in range(count)]
+        if step := step_of(readings):
+            return step
+    return None
+
+
+def step_of(readings: Sequence[float]) -> float | None:
+    """The coarsest grid that most readings lie on, or None if they take too few values.
+
+    Only the commonest values count: an A4000 can step by 32 ns, but mostly steps by 1,024.
+    """
+    common, covered = [], 0
+    for value, count in Counter(map(round, readings)).most_common():
+        if covered < _MAJORITY * len(readings):
+            common.append(value)
+            covered += count
+    # Use the gaps, because the readings themselves may all carry the same offset.
+    gaps = [high - low for low, high in pairwise(sorted(common))]
+    if len(gaps) < _ENOUGH_GAPS:
+        return None
+    fitting = (step for step in sorted(set(gaps), reverse=True) if _fits(step, gaps))
+    step = next(fitting, math.gcd(*gaps))  # On a busy machine, every gap may span several steps.
+    # With few gaps, most can be an even number of steps by chance. A gap half as long reveals that.
+    return step / 2 if step / 2 in gaps else float(step)
+
+
+def _fits(step: int, gaps: Sequence[int]) -> bool:
+    slack = max(min(_JITTER_NS, step / 8), step / 1000)
+    misses = [abs(gap - step * round(gap / step)) for gap in gaps if gap > slack]
+    return sum(miss <= slack for miss in misses) >= max(_ENOUGH_GAPS, _MAJORITY * len(misses))
+
+
+def _read_pause(device: Device, pause_ns: float) -> float:
+    start = device.record()
+    device.synchronize()
+    end = perf_counter_ns() + pause_ns
+    while perf_counter_ns() < end:
+        pass
+    stop = device.record()
+    device.synchronize()
+    return device.elapsed_ns(start, stop)

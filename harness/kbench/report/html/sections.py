@@ -10,8 +10,7 @@ from kbench.model.outcome import Ceilings
 from kbench.model.rows import Row, Run
 from kbench.report.html.chart import Chart
 from kbench.report.html.distribution import Distribution, distribution
-from kbench.report.html.roofline import roofline_charts
-from kbench.report.html.sweeps import sweep_charts
+from kbench.report.html.run_charts import roofline_charts, sweep_charts
 from kbench.report.layout import Group, groups
 from kbench.report.run_tables import Marks, case_table, sweep_table
 from kbench.report.table import Column, Table, TableRow

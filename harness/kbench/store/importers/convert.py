@@ -10,7 +10,7 @@ from kbench.errors import InputError
 from kbench.folders import INDEX
 from kbench.model.rows import Run
 from kbench.spec.document import read_data, read_text
-from kbench.spec.problems import Invalid
+from kbench.spec.nodes import Invalid
 from kbench.store.digests import Object
 from kbench.store.folder import RunFolder
 from kbench.store.importers import flaggems, kernelindex, loom

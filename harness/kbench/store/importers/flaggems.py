@@ -8,7 +8,7 @@ from dataclasses import replace
 from kbench.errors import InputError
 from kbench.model.protocols import Method
 from kbench.model.rows import Row
-from kbench.spec.problems import quote
+from kbench.spec.nodes import quote
 from kbench.store.importers.result import (
     UNKNOWN,
     UNKNOWN_DEVICE,

@@ -6,7 +6,7 @@ from typing import Any, Literal, Required
 
 from pydantic import TypeAdapter, ValidationError
 
-from kbench.spec.problems import quote
+from kbench.spec.nodes import quote
 from kbench.store.digests import Json
 from kbench.store.validation import fields as f
 from kbench.store.validation import measurement, work

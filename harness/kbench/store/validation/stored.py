@@ -10,9 +10,8 @@ from kbench.errors import InputError
 from kbench.folders import INDEX
 from kbench.model.rows import Row, Run
 from kbench.spec.document import read_data
-from kbench.store.digests import DIGEST, Json, digest_of, manifest_digest
+from kbench.store.digests import DIGEST, Json, digest_of, manifest_digest, read_manifest
 from kbench.store.index import read_index
-from kbench.store.objects import read_manifest
 from kbench.store.reader import record_path, samples_ns
 from kbench.store.upgrade import upgraded_operation
 from kbench.store.validation.documents import check_record

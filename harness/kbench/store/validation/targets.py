@@ -9,7 +9,7 @@ from kbench.errors import InputError
 from kbench.folders import DATA_SUFFIXES, INDEX, walk
 from kbench.spec.discovery import find_case_files
 from kbench.spec.document import read_data, read_text
-from kbench.spec.problems import Invalid, Problems
+from kbench.spec.nodes import Invalid, Problems
 
 LARGEST_BUNDLE_BYTES = 256 << 20
 

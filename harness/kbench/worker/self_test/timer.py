@@ -8,8 +8,7 @@ from time import perf_counter_ns
 
 from kbench import heartbeat
 from kbench.engine.timing.bracket import Bracket
-from kbench.engine.timing.step import measure_step
-from kbench.engine.timing.timer import HostTimer
+from kbench.engine.timing.timer import HostTimer, measure_step
 from kbench.model.environment import Finding
 from kbench.plugins import Device
 from kbench.text import duration
