@@ -7,6 +7,7 @@ import pytest
 from kbench.drive.doctor import GUARD_CHECKS, TIMER_CHECKS, check_guards, check_timer
 from kbench.drive.machine import ask
 from kbench.drive.process import Spawner
+from kbench.worker.self_test import cache
 from tests.support import backends, kbench
 
 FAULTS = [
@@ -87,3 +88,14 @@ def test_a_failure_is_exit_1_and_the_other_checks_still_run(plugins):
 def test_a_check_that_cannot_apply_says_why(finding):
     found = finding("cpu", "synchronising_call")
     assert (found.status, "synchronous" in found.summary) == ("skipped", True)
+
+
+@pytest.mark.parametrize(("evicted_ns", "status"), [(320e3, "passed"), (215e3, "failed")])
+def test_eviction_is_judged_on_a_size_that_stays_in_the_cache(evicted_ns, status):
+    def reader(what, warm, evicted, swept):
+        return cache._Reader(what, None, None, [warm] * 5, [evicted] * 5, [swept] * 5)
+
+    tiny = reader("tiny", 0, 0, 0)
+    sizes = [reader("4 MiB", 210e3, evicted_ns, 350e3), reader("16 MiB", 1.25e6, 1.28e6, 1.5e6)]
+    found = cache._finding(cache._clearest(sizes, tiny), tiny)
+    assert (found.status, "4 MiB" in found.summary) == (status, True)

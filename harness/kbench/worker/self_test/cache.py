@@ -5,7 +5,7 @@ more memory. The second should cost about what the third does. A sweep also push
 page tables, so the time of a tiny read in the same conditions is subtracted from each time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from statistics import fmean
@@ -25,7 +25,7 @@ _TINY_BYTES = 256 << 10
 _SIZES = (1 << 20, 4 << 20, 16 << 20)  # These ignore the declared cache size, which may be wrong.
 _LEAST_SWEEP_BYTES = 256 << 20
 _READINGS = 5
-_LEAST_GAIN = 0.15  # A cache shows if a sweep adds more than this share of the warm time.
+_LEAST_GAIN, _CLEAR_GAIN = 0.15, 0.4  # Both are shares of the warm time.
 _LEAST_SHARE = 0.5
 _ROUNDS_THAT_AGREE = 0.7
 
@@ -75,11 +75,23 @@ def _judge(device: Device, sweep: _Call, tiny: _Reader, *readers: _Reader) -> Fi
     for number in rounds("timing reads around an eviction"):
         for reader in (tiny, *readers):
             reader.take(device, sweep)
-        # The size that gains most from the cache has the clearest answer.
-        found = _finding(max(readers, key=lambda reader: reader.penalties(tiny)[1]), tiny)
+        found = _finding(_clearest(readers, tiny), tiny)
         if found.status == "passed" and number >= LEAST_ROUNDS:
             break
     return found
+
+
+def _clearest(readers: Sequence[_Reader], tiny: _Reader) -> _Reader:
+    """The size that gains most from the cache, of those that clearly stay in it if any does.
+
+    A size that a shared cache cannot keep also gains a little, but from page tables and not data.
+    """
+
+    def gain(reader: _Reader) -> tuple[bool, float]:
+        swept = reader.penalties(tiny)[1]
+        return swept > _CLEAR_GAIN * typical(reader.warm), swept
+
+    return max(readers, key=gain)
 
 
 def _finding(reader: _Reader, tiny: _Reader) -> Finding:
