@@ -1,7 +1,7 @@
 """The centre of some samples, and its interval. A median's interval assumes no distribution."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from statistics import fmean, median, stdev
 
@@ -11,7 +11,8 @@ Interval = tuple[float, float]
 
 
 def centre(samples: Sequence[float], statistic: str) -> float:
-    return by_statistic(statistic, median(samples), fmean(samples))
+    of_median: Callable[[Sequence[float]], float] = median
+    return by_statistic(statistic, of_median, fmean)(samples)
 
 
 def interval_of(samples: Sequence[float], statistic: str, resolution: float) -> Interval:
