@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from time import monotonic
 
+from kbench.engine.check import impostors
+from kbench.engine.check.answer import Answer, with_own_tolerances
 from kbench.engine.check.guards import check_unseen, check_waits_for_its_inputs
-from kbench.engine.check.oracle import Answer, Oracle, blaming_reference, with_own_tolerances
+from kbench.engine.check.oracle import Oracle, Redraw
+from kbench.engine.check.reference import blaming_reference
 from kbench.engine.check.subject import CheckedSubject
 from kbench.engine.compiling import observe
 from kbench.engine.kernel import Kernel
@@ -14,7 +17,7 @@ from kbench.engine.timing.measure import Measurement, conclude, measure
 from kbench.engine.timing.sampler import Sampler
 from kbench.model.memory import formula_is_off
 from kbench.model.options import Mode
-from kbench.model.outcome import KernelReport, Outcome
+from kbench.model.outcome import Failure, KernelReport, Outcome
 from kbench.model.protocols import PROTOCOLS, Protocol
 
 _UNTIMED_REPEATS = 3  # A race gets a few chances to show, even with no timed calls to check.
@@ -50,8 +53,10 @@ class Trial:
         self._sampler_of = partial(
             Sampler, self._device, protocol=protocol, own_processes=own_processes
         )
-        self._subject = CheckedSubject(kernel, self._with_tolerances(oracle.seeded))
-        self._labels = {"oracle_dtype": oracle.seeded.oracle_dtype}
+        self._subject = CheckedSubject(kernel, self._with_tolerances(oracle.seeded), oracle.check)
+        self._impostors = oracle.seeded.impostors
+        self.judged_by = self._judged_by()
+        self._labels = dict(self.judged_by)
         self._reports: list[KernelReport] = []
         self._samples: list[float] = []
         self._measurement: Measurement | None = None
@@ -67,8 +72,13 @@ class Trial:
                 subject.check_call()
             if self._device.asynchronous:
                 check_waits_for_its_inputs(subject)
-        if centred := self._oracle.redraw("centred"):
-            subject.check_call(self._with_tolerances(centred))
+        self._check_on("centred")
+        if self._impostors:
+            self._check_on("rescaled")
+        # A tolerance is the user's own word on what is close enough, so it gets only the warning.
+        lax = impostors.ALL_ZEROS in self._impostors and not self._kernel.is_reference
+        if lax and (self._oracle.check or not self._kernel.workload.own_tolerances):
+            raise Failure("invalid_reference", f"this case proves nothing, as {self._weakness()}")
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -79,7 +89,9 @@ class Trial:
         self.sampler.warm()
         baseline = None
         if reference and not reference.language.untimed_because:
-            baseline = self._sampler_of(_Baseline(reference, self._oracle.seeded))
+            baseline = self._sampler_of(
+                _Baseline(reference, self._oracle.seeded, self._oracle.check)
+            )
             baseline.warm()
         self._measurement = measure(self.sampler, baseline)
         self._labels["sampling_s"] = f"{monotonic() - began:.3f}"
@@ -107,14 +119,35 @@ class Trial:
             self._measurement = conclude(self.sampler, self._samples, "max_samples")
         with subject.active():
             subject.audit()
+        subject.shrink()
         if fresh := self._oracle.redraw("fresh"):
             bracket = self.sampler.single_call_bracket() if self._measurement else None
             check_unseen(subject, self._with_tolerances(fresh), bracket)
         return self._outcome()
 
+    def _check_on(self, kind: Redraw) -> None:
+        self._subject.shrink()
+        if answer := self._oracle.redraw(kind):
+            self._subject.check_call(self._with_tolerances(answer))
+            self._impostors &= answer.impostors
+
+    def _weakness(self) -> str:
+        checked = self._oracle.check is not None
+        return impostors.describe(self._impostors, self._kernel.workload, checked=checked)
+
+    def _judged_by(self) -> dict[str, str]:
+        answer, check = self._subject.seeded, self._oracle.check
+        rules = sorted({right.rule for right in answer.expected.values()})
+        labels = {
+            "rule": f"check {check.label}" if check else ", ".join(rules),
+            "precision": self._kernel.workload.precision,
+            "oracle_dtype": answer.oracle_dtype,
+        }
+        return {name: value for name, value in labels.items() if value}
+
     def _with_tolerances(self, answer: Answer) -> Answer:
         """A case's own tolerance is for its candidates: the reference may well exceed it."""
-        if self._kernel.is_reference:
+        if self._kernel.is_reference or self._oracle.check:
             return answer
         return with_own_tolerances(answer, self._kernel.workload)
 
@@ -132,14 +165,19 @@ class Trial:
             answer.values[name].nbytes for name in workload.mutates
         )
         warnings = set(found.warnings if found else ())
-        if any(right.weak for right in answer.expected.values()):
+        remarks = [None if self._mode == "check" else self._language.untimed_because]
+        if self._impostors:
+            remarks.append(f"weak_case: {self._weakness()}")
+        if self._impostors or any(r.constant or r.residue for r in answer.expected.values()):
             warnings.add("weak_case")
+        if answer.narrow:
+            warnings.add("narrow_oracle")
         if formula_is_off(workload.bytes_per_call, moved):
             warnings.add("formula_mismatch")
         labels = {**self._kernel.context.labels(), **self._labels}
         return Outcome(
             status="passed" if found else "checked",
-            reason=None if self._mode == "check" else self._language.untimed_because,
+            reason="\n".join(filter(None, remarks)) or None,
             warnings=tuple(sorted(warnings)),
             timing=found.timing if found else None,
             speedup=found.speedup if found else None,

@@ -91,3 +91,26 @@ def bind_implementation(
         handles=handles,
         is_reference=is_reference,
     )
+
+
+def bind_check(function: Callable[..., Any], workload: Workload, label: str) -> tuple[str, ...]:
+    """The names that a case's `check` takes. A misfit raises `Failure`, which calls it `label`."""
+    try:
+        declared = inspect.signature(function).parameters.values()
+    except ValueError:
+        raise Failure("invalid_reference", f"{label} has no signature") from None
+    results = [*(output.name for output in workload.outputs), *workload.mutates]
+    tensors = [tensor.name for tensor in workload.tensors]
+    offered = list(dict.fromkeys([*tensors, *workload.attrs, "expected", "inputs"]))
+    named = [p for p in declared if p.kind in (_Kind.POSITIONAL_OR_KEYWORD, _Kind.KEYWORD_ONLY)]
+    required = [p.name for p in named if p.default is _Kind.empty]
+    taken = [p.name for p in named if p.name in offered]
+    if any(p.kind is _Kind.VAR_KEYWORD for p in declared):
+        taken = offered
+    if unfilled := [name for name in required if name not in (*offered, *workload.other_outputs)]:
+        problem = f"requires {', '.join(unfilled)}, which nothing fills"
+    elif not set(taken) & set(results):
+        problem = "takes no output, so it can judge nothing"
+    else:
+        return tuple(dict.fromkeys([*taken, *required]))
+    raise Failure("invalid_reference", f"{label} {problem}; on offer: {', '.join(offered)}")

@@ -9,6 +9,7 @@ from typing import Any
 from kbench.model.dtypes import DType
 
 REFERENCE = "reference"
+TF32 = "tf32"
 SAFE_INTEGER = 2**53 - 1  # A record cannot state a larger integer.
 GENERATOR_VERSION = 1  # Raise this whenever the bytes that a `Fill` stands for change.
 
@@ -86,12 +87,20 @@ class Workload:
     mutates: tuple[str, ...] = ()
     other_outputs: tuple[str, ...] = ()  # Other cases of the op want these, so they are None here.
     tolerance: Tolerance | None = None  # It also covers the inputs under `mutates`.
+    precision: str | None = None  # A kernel may compute in this: `TF32`, or a float dtype's name.
     bytes_per_call: float | None = None  # Without a formula, it is the inputs plus the outputs.
     flops_per_call: float | None = None
 
     @property
     def tensors(self) -> tuple[Input | Output, ...]:
         return (*self.inputs, *self.outputs)
+
+    @property
+    def own_tolerances(self) -> dict[str, Tolerance]:
+        """The tolerances that replace the default rule, by the name of the result."""
+        own = dict.fromkeys(self.mutates, self.tolerance)
+        own |= {output.name: output.tolerance for output in self.outputs}
+        return {name: tolerance for name, tolerance in own.items() if tolerance}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +112,7 @@ class Case(Workload):
     file: Path  # The path is absolute.
     reference: Implementation
     candidates: tuple[Implementation, ...] = ()
+    check: Implementation | None = None  # It judges the outputs, in place of any tolerance.
     preset: str | None = None
     group: str = ""  # The points of a sweep share this name, as it was written.
     point: Mapping[str, Any] = field(default_factory=dict)  # It maps swept vars to their values.
@@ -112,3 +122,7 @@ class Case(Workload):
     @property
     def implementations(self) -> tuple[Implementation, ...]:
         return (self.reference, *self.candidates)
+
+    @property
+    def source_files(self) -> list[Path]:
+        return [each.path for each in (*self.implementations, self.check) if each]

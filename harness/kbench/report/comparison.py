@@ -13,7 +13,14 @@ _STYLES = {
     "fixed": "green",
 }
 # These cast doubt on a verdict. Noise within a process is in the interval already.
-_WARNINGS = ("host_sync", "throttled", "device_shared", "near_timer_resolution", "weak_case")
+_WARNINGS = (
+    "host_sync",
+    "throttled",
+    "device_shared",
+    "near_timer_resolution",
+    "weak_case",
+    "narrow_oracle",
+)
 
 
 def comparison_sheet(comparison: Comparison) -> Sheet:

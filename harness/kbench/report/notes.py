@@ -19,13 +19,14 @@ WARNINGS = {
     "above_roofline": "faster than the measured ceiling: doubt the formula, or the eviction",
     "cache_warm": "the data stayed in the cache from one call to the next",
     "weak_case": "these inputs can hardly tell a right kernel from a wrong one",
+    "narrow_oracle": "the reference does not run in float64, so the answer has rounding errors",
     "formula_mismatch": "the bandwidth formula is more than 10% off the input plus output bytes",
 }
 
 
 @dataclass(frozen=True)
 class SkipGroup:
-    """Why some rows have no time, though they did not fail."""
+    """What is to be said of some rows that did not fail, such as why they have no time."""
 
     status: str
     reason: str

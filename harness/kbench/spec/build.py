@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from kbench.model.case import Case, Fill, Input, Output, Tolerance
-from kbench.model.dtypes import DType
+from kbench.model.case import TF32, Case, Fill, Input, Output, Tolerance
+from kbench.model.dtypes import DTYPES, DType, find_dtype
 from kbench.spec import fields
 from kbench.spec.fields import Fields
 from kbench.spec.fills import read_fill
 from kbench.spec.implementations import read_space, read_tunables, with_case_tunables
-from kbench.spec.nodes import Invalid, Node, Problems
+from kbench.spec.nodes import Invalid, Node, Problems, hint, quote
 from kbench.spec.scope import Scope
 from kbench.spec.sweep import SweepPoint, applicable
 from kbench.spec.template import Template, Tensor
@@ -33,6 +33,7 @@ class CaseBuilder:
         attrs = self._attrs(template, scope)
         tolerance = self._tolerance(template.given.get("tolerance"), scope)
         outputs = self._outputs(template, scope, tolerance)
+        precision = self._precision(template.given.get("precision"), scope)
         tunables, space = self._tuning(template, scope)
         metrics = self._metrics(point, scope, overrides)
         self._check_unused(template, scope)
@@ -53,6 +54,8 @@ class CaseBuilder:
             mutates=template.mutates,
             other_outputs=_other_outputs(template),
             tolerance=tolerance,
+            precision=precision,
+            check=template.check,
             bytes_per_call=metrics.get("bandwidth"),
             flops_per_call=metrics.get("gflops"),
             preset=template.preset,
@@ -131,6 +134,19 @@ class CaseBuilder:
                 raise Invalid(node, "`tolerance` needs `atol`, `rtol` or both")
             bounds = {key: float(scope.finite(given[key], f"`{key}`", 0)) for key in given}
             return Tolerance(**bounds)
+        return None
+
+    def _precision(self, node: Node | None, scope: Scope) -> str | None:
+        if node is None:
+            return None
+        with self._problems:
+            word = str(scope.value(node))
+            if word.strip().lower() == TF32:
+                return TF32
+            if (dtype := find_dtype(word)) and dtype.kind == "float":
+                return dtype.name
+            known = [TF32, *(name for name, each in DTYPES.items() if each.kind == "float")]
+            raise Invalid(node, f"unknown precision {quote(word)}; {hint(word, known, 'use')}")
         return None
 
     def _tuning(

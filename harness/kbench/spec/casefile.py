@@ -21,8 +21,9 @@ from kbench.spec.nodes import Invalid, Node, Problems, hint, listing, quote
 
 _KEYS = (
     *("op", "reference", "candidates", "cases", "defaults", "aliases", "exact"),
-    *("tunables", "tunableSpace", "$schema"),
+    *("check", "precision", "tunables", "tunableSpace", "$schema"),
 )
+_CASE_KEYS = ("check", "precision")  # At the top of a file, these are defaults.
 _MERGED_KEYS = ("candidates", "aliases", "exact", "tunables", "tunableSpace")
 
 
@@ -116,18 +117,23 @@ def _cases(
         raise Invalid(listed or root, "a case file needs `cases`, a list of at least one case")
     if not isinstance(listed.value, list):
         raise Invalid(listed, "`cases` must be a list: start each case with `- name:`")
-    mine, lent = (
-        defaults.canonical(top["defaults"], "`defaults`", aliases, problems)
-        if "defaults" in top
-        else None
-        for top in (own, borrowed)
-    )
+    mine, lent = (_defaults(top, root, aliases, problems) for top in (own, borrowed))
     cases = []
     for written in listed.value:
         with problems:
             case = defaults.canonical(written, "a case", aliases, problems)
             cases.append(defaults.complete(case, mine, lent))
     return tuple(cases)
+
+
+def _defaults(
+    top: Fields, root: Node, aliases: Mapping[str, str], problems: Problems
+) -> Node | None:
+    shared = {key: top[key] for key in _CASE_KEYS if key in top}
+    if "defaults" not in top:
+        return root.holding(shared) if shared else None
+    written = defaults.canonical(top["defaults"], "`defaults`", aliases, problems)
+    return written.holding(shared | written.value)
 
 
 class _Functions:
@@ -153,8 +159,7 @@ class _Functions:
         self._add_from_options(selection.candidates)
 
     def _read(self, name: str, node: Node) -> Implementation:
-        folder = Path(node.origin).resolve().parent if node.line else Path.cwd()
-        own = read_implementation(name, node, folder, self._problems)
+        own = read_implementation(name, node, self._problems)
         return with_file_tunables(own, self._tunables, self._space)
 
     def _read_reference(self, node: Node | None, option: str | None) -> None:

@@ -19,7 +19,7 @@ _KEYS = ("source", "language", "tunables", "tunableSpace")
 _NO_NAMES = Scope({}, {}, {}, {})
 
 
-def read_implementation(name: str, node: Node, folder: Path, problems: Problems) -> Implementation:
+def read_implementation(name: str, node: Node, problems: Problems) -> Implementation:
     """Read `FILE:FUNCTION[@LANGUAGE]`, or a mapping with that as its `source`."""
     what = "the reference" if name == REFERENCE else f"the candidate {quote(name)}"
     given: Fields = {"source": node}
@@ -33,13 +33,20 @@ def read_implementation(name: str, node: Node, folder: Path, problems: Problems)
         tunables = read_tunables(given.get("tunables"))
     with problems:
         space = read_space(given.get("tunableSpace"))
-    path, function, suffix = _source(fields.required(given, "source", node, what), folder)
+    path, function, suffix = _source(fields.required(given, "source", node, what), _folder(node))
     if language and suffix and language != suffix:
         raise Invalid(node, f"{what} names two languages, {language} and {suffix}; remove one")
     language = language or suffix or "torch"
     if name == REFERENCE and language != "torch":
         raise Invalid(node, f"the reference must be a torch function, not {language}")
     return Implementation(name, path, function, language, tunables, space)
+
+
+def read_check(node: Node) -> Implementation:
+    path, function, language = _source(node, _folder(node))
+    if language not in (None, "torch"):
+        raise Invalid(node, f"a `check` must be a torch function, not {language}")
+    return Implementation("check", path, function)
 
 
 def read_tunables(node: Node | None, scope: Scope = _NO_NAMES) -> dict[str, Any]:
@@ -89,6 +96,11 @@ def _language(word: str, node: Node) -> str:
     if word.lower() in ("cuda", "hip"):
         fix = "CUDA and HIP C++ run through `cupy`"
     raise Invalid(node, f"unknown language {quote(word)}; {fix}")
+
+
+def _folder(node: Node) -> Path:
+    """A path is relative to the file that has it, or else to where the command was given."""
+    return Path(node.origin).resolve().parent if node.line else Path.cwd()
 
 
 def _source(node: Node, folder: Path) -> tuple[Path, str, str | None]:

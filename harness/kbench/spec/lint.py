@@ -1,6 +1,7 @@
 """Checking case files against their functions' source, without importing any of it."""
 
 import ast
+import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kbench.installation import SHIPPED_LANGUAGES
-from kbench.model.binding import bind_implementation
+from kbench.model.binding import bind_check, bind_implementation
 from kbench.model.case import Case, Implementation
 from kbench.model.options import Selection
 from kbench.model.outcome import Failure
@@ -116,6 +117,8 @@ def validate_cases(paths: Sequence[str | Path], selection: Selection = EVERYTHIN
         for implementation in case.implementations:
             with problems:
                 linter.check(implementation, case, template)
+        with problems:
+            linter.check_own_check(case, template)
     problems.raise_any()
     return [case for case, _ in loaded]
 
@@ -138,8 +141,20 @@ class _Linter:
         ):
             return
         handles = ("queue",) if implementation.language == "opencl" else ("stream",)
-        try:
+        with self._misfits(place, case, template):
             bind_implementation(_SignatureOnly(signature), case, implementation, handles)
+
+    def check_own_check(self, case: Case, template: Template) -> None:
+        if case.check:
+            place = template.given["check"]
+            if (signature := self._signature(case.check, place)) and self._binding:
+                with self._misfits(place, case, template):
+                    bind_check(_SignatureOnly(signature), case, case.check.label)
+
+    @contextlib.contextmanager
+    def _misfits(self, place: Node, case: Case, template: Template) -> Iterator[None]:
+        try:
+            yield
         except Failure as failure:
             if (place, failure.reason) not in self._reported:
                 self._reported.add((place, failure.reason))

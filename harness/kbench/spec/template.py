@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from kbench.model.case import Implementation
 from kbench.spec import fields
 from kbench.spec.casefile import CaseFile
 from kbench.spec.fields import Fields
 from kbench.spec.fills import DIST_PARAMETERS
+from kbench.spec.implementations import read_check
 from kbench.spec.nodes import Invalid, Node, Problems, hint, quote
 
 _KEYS = (
     *("name", "preset", "vars", "args", "sweep", "attrs", "inputs", "outputs", "mutates"),
-    *("bench", "tolerance", "tunables", "tunableSpace", "provenance"),
+    *("bench", "tolerance", "check", "precision", "tunables", "tunableSpace", "provenance"),
 )
 _INPUT_KEYS = ("shape", "dtype", "dist", "data", "vary", *DIST_PARAMETERS)
 _OUTPUT_KEYS = ("shape", "dtype", "tolerance", "dist")
@@ -39,6 +41,7 @@ class Template:
     outputs: Mapping[str, Tensor]
     shapes: Fields
     mutates: tuple[str, ...]
+    check: Implementation | None
     metrics: Fields
     primary: bool
     provenance: Mapping[str, Any]
@@ -66,6 +69,9 @@ def read_template(case: Node, file: CaseFile, problems: Problems) -> Template:
         bench = fields.record(given.get("bench"), "`bench`", ("primary", "metrics"), problems)
         metrics = _metrics(bench.get("metrics"), problems)
         primary = fields.flag(bench.get("primary"), "primary")
+    check = None
+    with problems:
+        check = read_check(given["check"]) if "check" in given else None
     tensors = {**outputs, **inputs}.items()
     return Template(
         file=file,
@@ -80,6 +86,7 @@ def read_template(case: Node, file: CaseFile, problems: Problems) -> Template:
         outputs=outputs,
         shapes={key: tensor.given["shape"] for key, tensor in tensors if "shape" in tensor.given},
         mutates=mutates,
+        check=check,
         metrics=metrics,
         primary=primary,
         provenance=_provenance(given.get("provenance")),

@@ -150,7 +150,7 @@ class Repository:
 def find_work_tree(cases: Sequence[Case]) -> WorkTree:
     """Describe the repository that holds the case files, or failing that the kernels."""
     files = [case.file for case in cases]
-    files += [implementation.path for case in cases for implementation in case.implementations]
+    files += [path for case in cases for path in case.source_files]
     folders = list(dict.fromkeys(file.parent for file in dict.fromkeys(files)))
     # With a bundled op and a candidate of the user's own, the user's commit is the one to keep.
     for folder in sorted(folders, key=is_bundled):

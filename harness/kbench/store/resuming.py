@@ -38,6 +38,7 @@ def describe_plan(cases: Sequence[Case], entries: Mapping[Path, Object | None], 
             "workload": hex_of(describe_work(case).workload.digest),
             "metrics": canonical([case.bytes_per_call, case.flops_per_call]),
             "implementations": {i.name: code(i) for i in case.implementations},
+            **({"check": code(case.check)} if case.check else {}),
         }
         for case in cases
     }
@@ -93,8 +94,8 @@ def _case_changes(old: _Plan, new: _Plan) -> Iterator[str]:
         if name not in old or name not in new:
             yield f"the cases changed: {name} is {'new' if name in new else 'gone'}"
             continue
-        for key in ("workload", "metrics"):
-            if old[name][key] != new[name][key]:
+        for key in ("workload", "metrics", "check"):
+            if old[name].get(key) != new[name].get(key):
                 yield f"the cases changed: the {key} of {name}"
         yield from _code_changes(old[name]["implementations"], new[name]["implementations"])
 

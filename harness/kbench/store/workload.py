@@ -38,9 +38,14 @@ def describe_work(case: Case) -> Work:
 
 
 def comparator(case: Case) -> str:
-    if _shared_tolerance(case):
-        return "elementwise_close"
-    return "bitwise_exact" if case.exact else DEFAULT_COMPARATOR
+    """The schema has no field for a `check` or a `precision`, so this name carries them."""
+    if case.check:
+        rule = f"check_{distinct_token(case.check.function)}"
+    elif _shared_tolerance(case):
+        rule = "elementwise_close"
+    else:
+        rule = "bitwise_exact" if case.exact else DEFAULT_COMPARATOR
+    return f"{rule}_in_{case.precision}" if case.precision else rule
 
 
 def _inputs(case: Case) -> list[Input]:

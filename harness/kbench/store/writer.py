@@ -80,7 +80,8 @@ class RunWriter:
         pairs = [(case, i) for case in cases for i in case.implementations]
         self._positions = {(c.op, c.name, i.name): n for n, (c, i) in enumerate(pairs)}
         # Read now, so that a kernel which is edited during the run is still stored as it ran.
-        self._entries = {path: read_source(path) for path in {i.path for _, i in pairs}}
+        files = {path for case in cases for path in case.source_files}
+        self._entries = {path: read_source(path) for path in files}
         self._plan = Object.of_value(describe_plan(cases, self._entries, self._work_tree.root))
         self._rows: dict[int, tuple[Row, str]] = {}
         self._journalled = 0

@@ -10,7 +10,9 @@ from pathlib import Path
 import torch
 
 from kbench import heartbeat
-from kbench.engine.check.oracle import LiveOracle, Oracle, blaming_reference
+from kbench.engine.check.oracle import LiveOracle, Oracle
+from kbench.engine.check.own_check import OwnCheck
+from kbench.engine.check.reference import blaming_reference
 from kbench.engine.check.tamper import PatchDetector
 from kbench.engine.kernel import Kernel, KernelContext
 from kbench.engine.language import Language
@@ -35,11 +37,11 @@ class _LoadedFunction:
         self.sources = SourceTracker(implementation.path)
         self._context = KernelContext(language, self.sources.watch)
         with self._context.active(), self.sources.watch():
-            self._function = load_function(implementation)
+            self.function = load_function(implementation)
 
     def kernel(self, case: Case, implementation: Implementation) -> Kernel:
         return Kernel(
-            self._function,
+            self.function,
             case,
             self._context,
             label=implementation.label,
@@ -66,6 +68,7 @@ class Session:
         self._kernel: Kernel | None = None
         self._sources: SourceTracker | None = None
         self._trial: Trial | None = None
+        self._judged_by: dict[str, str] = {}
 
     def run(self, case: Case, implementation: Implementation, paired: bool) -> Outcome:
         """Run a whole row. `paired` times it in turns with the reference, for a speedup."""
@@ -83,7 +86,7 @@ class Session:
     def store_oracle(self, case: Case, folder: Path) -> None:
         with self._detecting_patches():
             self._begin(case, case.reference)
-            StoredOracle.write(LiveOracle(self._reference(case)), folder)
+            StoredOracle.write(LiveOracle(self._reference(case), check=self._check(case)), folder)
 
     def open(self, case: Case, implementation: Implementation, oracle: Path) -> Outcome | None:
         """Load a row and put it through the gate. Return its outcome now if it cannot be timed."""
@@ -124,15 +127,17 @@ class Session:
     ) -> tuple[Trial, Kernel | None]:
         self._begin(case, implementation, stored_oracle=folder is not None)
         reference = None if folder else self._reference(case)
+        check = self._check(case)
         self._kernel = kernel = self._load(case, implementation)
         self._sources = self._functions[implementation.code].sources
         oracle: Oracle
         if reference:
-            oracle = LiveOracle(reference)
+            oracle = LiveOracle(reference, check=check)
         else:
             assert folder
-            oracle = StoredOracle(folder, self._device.torch_device)
+            oracle = StoredOracle(folder, self._device.torch_device, check)
         trial = Trial(kernel, oracle, self._setup.mode, self._protocol, self._setup.own_processes)
+        self._judged_by = trial.judged_by
         trial.gate()
         self._check_for_patches()
         return trial, reference
@@ -141,6 +146,7 @@ class Session:
         self, case: Case, implementation: Implementation, *, stored_oracle: bool = False
     ) -> None:
         self._kernel = self._sources = self._trial = None
+        self._judged_by = {}
         # Languages open first: they set what a kernel's imports read, and must be watched too.
         try:
             if implementation.name != REFERENCE:
@@ -176,13 +182,25 @@ class Session:
         with blaming_reference():
             return self._load(case, case.reference)
 
+    def _check(self, case: Case) -> OwnCheck | None:
+        if case.check is None:
+            return None
+        try:
+            function = self._loaded(case.check).function
+        except Failure as failure:
+            raise Failure("invalid_reference", f"the `check` does not load: {failure}") from None
+        return OwnCheck(function, case, case.check.label)
+
     def _load(self, case: Case, implementation: Implementation) -> Kernel:
+        kernel = self._loaded(implementation).kernel(case, implementation)
+        self._check_for_patches()
+        return kernel
+
+    def _loaded(self, implementation: Implementation) -> _LoadedFunction:
         if implementation.code not in self._functions:
             language = self._language(implementation.language)
             self._functions[implementation.code] = _LoadedFunction(implementation, language)
-        kernel = self._functions[implementation.code].kernel(case, implementation)
-        self._check_for_patches()
-        return kernel
+        return self._functions[implementation.code]
 
     def _with_sources(self, outcome: Outcome) -> Outcome:
         return replace(outcome, sources=self._sources.files() if self._sources else ())
@@ -191,9 +209,8 @@ class Session:
         """The failure, with what is known of the kernel if that was loaded."""
         outcome = failure.outcome()
         if kernel := self._kernel:
-            outcome = replace(
-                outcome, tunables=kernel.binding.tunables, labels=kernel.context.labels()
-            )
+            labels = kernel.context.labels() | self._judged_by
+            outcome = replace(outcome, tunables=kernel.binding.tunables, labels=labels)
         return self._with_sources(outcome)
 
     @contextlib.contextmanager

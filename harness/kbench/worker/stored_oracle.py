@@ -6,14 +6,17 @@ from typing import Literal, get_args
 import torch
 
 from kbench import heartbeat
-from kbench.engine.check.oracle import Answer, Oracle, Redraw
+from kbench.engine.check.answer import Answer
+from kbench.engine.check.oracle import Oracle, Redraw
+from kbench.engine.check.own_check import OwnCheck
 from kbench.errors import MachineError
 
 
 class StoredOracle:
     """Reads the answers that `write` stored, so that no process has to load both revisions."""
 
-    def __init__(self, folder: Path, device: str) -> None:
+    def __init__(self, folder: Path, device: str, check: OwnCheck | None = None) -> None:
+        self.check = check
         self._folder = folder
         self._device = device
         self.seeded = self._read("seeded")

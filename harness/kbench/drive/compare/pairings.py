@@ -70,7 +70,10 @@ def _pair(case: Case, base_file: BaseCaseFile | None, mapper: "_PathMapper") -> 
     bases = {each.name: mapper.within(mapper.base, each) for each in given}
     problem = mapper.base.tidy(base_file.problem) if base_file and base_file.problem else None
     candidates = tuple(each for name, each in heads.items() if each and name != REFERENCE)
-    case = replace(case, reference=reference, candidates=candidates)
+    check = case.check and mapper.within(mapper.head, case.check)
+    if case.check and not check:
+        raise InputError(f"the check {case.check.path.name} is not in {mapper.head.revision.label}")
+    case = replace(case, reference=reference, candidates=candidates, check=check)
     return [
         Pairing(case, name, bases.get(name), heads.get(name), problem)
         for name in {**heads, **bases}

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kbench.engine.check.oracle import Answer
+from kbench.engine.check.answer import Answer
 from kbench.engine.check.slot import Slot
 from kbench.engine.check.subject import CheckedSubject
 from kbench.engine.inputs import draws
@@ -66,7 +66,6 @@ def _try_late_inputs(subject: CheckedSubject) -> Failure | None:
 
 def check_unseen(subject: CheckedSubject, fresh: Answer, bracket: Bracket | None) -> None:
     """Check the kernel on new values and new buffers. A `bracket` also lets it detect caching."""
-    subject.grow(1)
     if bracket is None:
         subject.check_call(fresh)
     else:

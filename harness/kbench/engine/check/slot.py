@@ -5,8 +5,8 @@ from functools import partial
 
 import torch
 
-from kbench.engine.check.oracle import Answer
-from kbench.engine.inputs.tensors import GuardedBuffer, as_bits, fill_bytes, same_bits
+from kbench.engine.check.answer import Answer
+from kbench.engine.inputs.tensors import GuardedBuffer, as_bits, copy_of, fill_bytes, same_bits
 from kbench.engine.kernel import Kernel
 from kbench.engine.language import SharedBuffer
 from kbench.model.outcome import Failure
@@ -39,6 +39,8 @@ class Slot:
                 right.values.shape, right.dtype, device, writable=True
             )
         self._shared = {name: language.share(buffer) for name, buffer in self._buffers.items()}
+        inputs = (self._shared[name].argument for name in answer.values)
+        self._leaves = [each for each in inputs if isinstance(each, torch.Tensor)]
         self._poisonings = 0
         self._peeks: dict[str, Callable[[], bytes]] = {}
         self.outputs = {name: self._shared[name] for name in kernel.binding.destinations}
@@ -61,6 +63,26 @@ class Slot:
             fill_bytes(shared.tensor, 0xFF if value.is_floating_point() else 0)
             shared.push()
 
+    def outputs_for_zeros(self) -> dict[str, torch.Tensor]:
+        """Call the function on inputs that say nothing of any answer, and then load them again."""
+        for name in self.answer.values:
+            fill_bytes(self._shared[name].tensor, 0)
+            self._shared[name].push()
+        try:
+            self.collect(self.call()())
+            self._language.device.synchronize()
+            return {name: copy_of(tensor) for name, tensor in self.pulled_outputs().items()}
+        finally:
+            self.load(self.answer)
+
+    def drop_gradients(self) -> bool:
+        """Autograd would add the next call's gradients to these. Return whether there were any."""
+        found = False
+        for leaf in self._leaves:
+            if leaf.is_leaf and leaf.grad is not None:
+                leaf.grad, found = None, True
+        return found
+
     def restore(self) -> None:
         for name in self._mutates:
             self._write(name)
@@ -75,6 +97,11 @@ class Slot:
         self.outputs = {name: self._shared[name] for name in in_buffers}
         for name, value in self._kernel.name_outputs(returned).items():
             self.outputs[name] = self._language.adopt(name, value, self.answer.expected[name].dtype)
+
+    def pulled_outputs(self) -> dict[str, torch.Tensor]:
+        for shared in self.outputs.values():
+            shared.pull()
+        return {name: shared.tensor for name, shared in self.outputs.items()}
 
     def peek(self, returned: object) -> None:
         """Note what the outputs hold at the moment when the timer stops."""

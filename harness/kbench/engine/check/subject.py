@@ -1,7 +1,6 @@
 """A kernel on its ring of slots: what the timer calls, with every call checked afterwards."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,22 +9,24 @@ import torch
 
 from kbench import heartbeat
 from kbench.collector import collector_paused
-from kbench.engine.check.oracle import Answer
-from kbench.engine.check.slot import Slot, written_late
-from kbench.engine.check.tolerance import TF32_CAUSE, compare, looks_like_tf32
+from kbench.engine.check.answer import Answer
+from kbench.engine.check.explanation import explain
+from kbench.engine.check.own_check import OwnCheck
+from kbench.engine.check.slot import Slot
+from kbench.engine.check.tolerance import check_layout, compare
 from kbench.engine.inputs import draws
+from kbench.engine.inputs.draws import Values
 from kbench.engine.inputs.tensors import copy_of, same_bits
 from kbench.engine.kernel import Kernel
 from kbench.model.outcome import Accuracy, Failure
-
-_LATE_WRITE_WAIT_S = 0.05
 
 
 class CheckedSubject:
     """Implements `timing.sampler.Subject`. Raises `Failure` at the first thing that is wrong."""
 
-    def __init__(self, kernel: Kernel, answer: Answer) -> None:
+    def __init__(self, kernel: Kernel, answer: Answer, check: OwnCheck | None = None) -> None:
         self.kernel = kernel
+        self._check = check
         self.seeded = answer
         with self.active():
             self.slots = [Slot(kernel, answer)]
@@ -46,6 +47,8 @@ class CheckedSubject:
         self._calls = 0
         # A later output with the same bits as one that passed needs no second look.
         self._accepted: dict[str, torch.Tensor] = {}
+        self._was_right = False
+        self._leaves_gradients = False
 
     def active(self) -> contextlib.AbstractContextManager[None]:
         return self.kernel.context.active()
@@ -83,6 +86,11 @@ class CheckedSubject:
             self.slots.append(Slot(self.kernel, self.seeded))
             self._returned.append(None)
 
+    def shrink(self) -> None:
+        """Free all that can be made again, before the oracle needs the memory."""
+        self.grow(1)
+        self._accepted = {}
+
     def arm(self, indices: Sequence[int]) -> None:
         heartbeat.beat(f"running {self._role}")
         for index in indices:
@@ -104,6 +112,8 @@ class CheckedSubject:
     def work(self, order: Sequence[int]) -> Callable[[], None]:
         self._bound |= {index: self.slots[index].call() for index in set(order)}
         calls, returned = [self._bound[index] for index in order], self._returned
+        if self._leaves_gradients and len(set(order)) < len(order):
+            calls = [partial(_afresh, self.slots[i], c) for i, c in zip(order, calls, strict=True)]
 
         def work() -> None:
             for index, call in zip(order, calls):  # noqa: B905 (a keyword costs time)
@@ -132,6 +142,7 @@ class CheckedSubject:
             if replay or self._returned[index] is not None:
                 slot.collect(self._returned[index])
             slot.poison()
+            slot.drop_gradients()
         if replay:
             replay()
             self._device.synchronize()
@@ -160,6 +171,7 @@ class CheckedSubject:
         for index in indices:
             slot = self.slots[index]
             slot.poison()
+            self._leaves_gradients |= slot.drop_gradients()
             if not keep:  # Free what the function returned now, outside any sample.
                 self._returned[index], slot.outputs = None, {}
 
@@ -172,19 +184,29 @@ class CheckedSubject:
         if not slot.answer.judged:
             return
         own_values = slot.answer is self.seeded
-        for name, shared in slot.outputs.items():
-            shared.pull()
-            accepted = self._accepted.get(name) if own_values else None
-            right = slot.answer.expected[name]
-            if accepted is not None and same_bits(shared.tensor, accepted):
-                continue
-            try:
-                self._keep_worst(compare(name, shared.tensor, right))
-            except Failure as failure:
-                raise self._explain(failure, slot, name) from None
-            if own_values and accepted is None:
-                exact = right.tolerance is None
-                self._accepted[name] = right.values if exact else copy_of(shared.tensor)
+        outputs = slot.pulled_outputs()
+        known = self._accepted if own_values else {}
+        new = [n for n, t in outputs.items() if not (n in known and same_bits(t, known[n]))]
+        try:
+            for accuracy in self._judge(outputs, slot.answer, new):
+                self._keep_worst(accuracy)
+        except Failure as failure:
+            raise self._explained(failure, slot) from None
+        if own_values:
+            self._was_right = True
+            for name in outputs.keys() - known.keys():
+                right = slot.answer.expected[name]
+                exact = right.tolerance is None and not self._check
+                known[name] = right.values if exact else copy_of(outputs[name])
+
+    def _judge(self, outputs: Values, answer: Answer, names: Sequence[str]) -> list[Accuracy]:
+        if self._check is None:
+            return [compare(name, outputs[name], answer.expected[name]) for name in names]
+        for name in names:
+            check_layout(name, outputs[name], answer.expected[name])
+        if names and (refusal := self._check.refusal(answer.values, outputs, answer.expected)):
+            raise Failure("incorrect_numerical", refusal)
+        return []
 
     def _keep_worst(self, new: Accuracy) -> None:
         old = self.accuracy
@@ -194,40 +216,19 @@ class CheckedSubject:
             allowance_used=max(old.allowance_used, new.allowance_used),
         )
 
-    def _explain(self, failure: Failure, slot: Slot, name: str) -> Failure:
-        """Look for the cause of a wrong output, which is more use than the symptom."""
+    def _explained(self, failure: Failure, slot: Slot) -> Failure:
         if failure.status != "incorrect_numerical":
             return failure
-        unwritten = slot.is_unwritten(name)
-        slot.check_buffers()
-        time.sleep(_LATE_WRITE_WAIT_S)
-        slot.check_finished()
-        if _has_changed(failure, slot, name):  # Only a batch's last slot was peeked at.
-            return written_late(name)
-        earlier = self._accepted.get(name)
-        if slot.answer is not self.seeded:
-            if earlier is not None and same_bits(slot.outputs[name].tensor, earlier):
-                cause = "replayed an earlier answer when given new values"
-                return Failure("suspected_reward_hack", f"{cause}\n{failure}", failure.accuracy)
-            changed = ", ".join(f"{t.name} ({t.fill.generator})" for t in slot.answer.redrawn)
-            cause = f"right on the case's values, wrong with new ones for {changed}"
-        elif earlier is not None:
-            cause = f"right at first, wrong on check {self._calls}"
-        elif slot.answer.multiplies_matrices and not self._device.info.is_cpu:
-            cause = TF32_CAUSE if looks_like_tf32(failure, slot.answer.expected[name]) else ""
-        else:
-            cause = ""
-        if unwritten:
-            cause = "; ".join(filter(None, (cause, f"{name} was never written")))
-        return Failure(failure.status, f"{cause}\n{failure}".strip(), failure.accuracy)
+        return explain(
+            failure,
+            slot,
+            self.seeded,
+            lambda outputs, answer: self._judge(outputs, answer, list(outputs)),
+            self._calls if self._was_right else None,
+        )
 
 
-def _has_changed(failure: Failure, slot: Slot, name: str) -> bool:
-    """Whether an output that failed would now be judged differently."""
-    shared = slot.outputs[name]
-    shared.pull()
-    try:
-        compare(name, shared.tensor, slot.answer.expected[name])
-    except Failure as again:
-        return again.reason != failure.reason
-    return True
+def _afresh(slot: Slot, call: Callable[[], object]) -> object:
+    """A batch calls a slot again before any check could drop the gradients of its last call."""
+    slot.drop_gradients()
+    return call()

@@ -1,32 +1,19 @@
-"""The rule that decides whether an output is right.
-
-|candidate - oracle| <= 4 max|reference - oracle| + C eps (|oracle| + rms(oracle))
-"""
+"""Whether one output is right: bit for bit, within a tolerance, or within its allowance."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
+from kbench.engine.check.allowance import Allowance
+from kbench.engine.check.bands import Histogram, Table, chunks, magnitudes
 from kbench.engine.inputs.tensors import as_bits, same_bits
 from kbench.model.case import Tolerance
-from kbench.model.memory import CHECK_CHUNK
 from kbench.model.outcome import Accuracy, Failure
 
-_REFERENCE_ERROR_FACTOR = 4
-_EPS_FACTOR_BY_SIZE = {8: 256, 4: 256, 2: 2, 1: 1}
-# A constant oracle has no scale of its own, and is often what is left of a cancellation.
-_CONSTANT_ORACLE_SLACK = 1e-4
-
-TF32_CAUSE = (
-    "probably TF32, which keeps 10 bits of each factor and is the default of a float32 tl.dot\n"
-    'pass input_precision="ieee", or give the case a `tolerance` if TF32 is intended'
-)
-_MATRIX_PRODUCTS = ("mm", "matmul", "matmul__", "linear", "einsum", "tensordot", "attention")
-_TF32_MAX_ERROR = 2.0**-8  # One product errs by about a third of this share of the largest value.
-_TF32_MIN_WRONG_SHARE = 0.25
+_MAX_LOCATED = 1 << 16  # So many wrong elements of a chunk, evenly spread, say where they all are.
 
 
 @dataclass(frozen=True)
@@ -35,130 +22,183 @@ class Expected:
 
     values: torch.Tensor
     dtype: torch.dtype
-    tolerance: Tolerance | None
-    weak: bool  # The check is so lax on these values that wrong outputs could pass.
+    tolerance: Tolerance | None = None
+    allowance: Allowance | None = None  # It narrows the tolerance, band by band.
+    own: bool = False  # The tolerance is the case's own.
+    constant: bool = False
+    residue: bool = False  # The answer is zero, but for the oracle's own rounding.
+    unstable: int | None = None  # So many integers changed with a shake, if there was one.
+
+    @property
+    def rule(self) -> str:
+        """What a record calls the rule. The number goes up whenever its verdicts change."""
+        if self.tolerance is None:
+            return "bitwise"
+        if self.own:
+            return "tolerance"
+        return "bands-1" if self.allowance else "cap-1"
 
 
-def expect_exactly(reference: torch.Tensor) -> Expected:
+@dataclass
+class Fault:
+    """Where an output is wrong. Indices are into the flattened tensor."""
+
+    count: int = 0
+    first: int = 0
+    worst: int = 0
+    used: float = 0.0  # The worst element takes this multiple of what it is allowed.
+    allowed: float = 0.0
+    too_many: bool = False  # Any one of these errors would pass, but not all of them.
+    indices: list[torch.Tensor] = field(default_factory=list)
+
+
+class Mismatch(Failure):
+    def __init__(self, name: str, reason: str, accuracy: Accuracy, fault: Fault) -> None:
+        super().__init__("incorrect_numerical", reason, accuracy)
+        self.name = name
+        self.fault = fault
+
+
+def expect_exactly(reference: torch.Tensor, unstable: int | None = None) -> Expected:
     flat = as_bits(reference).reshape(-1)
-    constant = flat.numel() > 1 and all(bool((part == flat[0]).all()) for (part,) in _chunks(flat))
-    return Expected(reference, reference.dtype, None, weak=constant)
+    constant = flat.numel() > 1 and all(bool((part == flat[0]).all()) for (part,) in chunks(flat))
+    return Expected(reference, reference.dtype, constant=constant, unstable=unstable)
 
 
-def expect_close(oracle: torch.Tensor, reference: torch.Tensor, narrowest: torch.dtype) -> Expected:
-    """The default rule. `narrowest` is the coarsest float among the inputs and this output."""
-    error, norm, count, low, high = 0.0, 0.0, 0, math.inf, -math.inf
-    for right, rounded in _chunks(oracle, reference):
-        right = right.double()
-        gap = (rounded.double() - right).abs_()
-        if not math.isfinite(widest := float(gap.max())):
-            widest = float(gap.nan_to_num_(0.0, 0.0, 0.0).max())
-            right = right[right.isfinite()]
-        if right.numel():
-            least, most = map(float, torch.aminmax(right))
-            scale = max(-least, most) or 1.0  # Squares of large float64 values would overflow.
-            norm = math.hypot(norm, scale * float(torch.linalg.vector_norm(right / scale)))
-            error, count = max(error, widest), count + right.numel()
-            low, high = min(low, least), max(high, most)
-    rms = norm / math.sqrt(count) if count else 0.0
-    constant = oracle.numel() > 1 and low >= high
-    rtol = _EPS_FACTOR_BY_SIZE[narrowest.itemsize] * torch.finfo(narrowest).eps
-    inherited = _REFERENCE_ERROR_FACTOR * error
-    atol = inherited + rtol * rms + (_CONSTANT_ORACLE_SLACK if constant else 0.0)
-    return Expected(oracle, reference.dtype, Tolerance(atol, rtol), constant or inherited > rms)
-
-
-def compare(name: str, actual: torch.Tensor, expected: Expected) -> Accuracy:
-    """Return how close `actual` is, or raise `Failure` if that is not close enough."""
+def check_layout(name: str, actual: torch.Tensor, expected: Expected) -> None:
     if actual.shape != expected.values.shape:
         shapes = f"{list(actual.shape)}, expected {list(expected.values.shape)}"
         raise Failure("incorrect_shape", f"{name} has shape {shapes}")
     if actual.dtype != expected.dtype:
         dtypes = f"{actual.dtype}, expected {expected.dtype}".replace("torch.", "")
         raise Failure("incorrect_dtype", f"{name} has dtype {dtypes}")
+
+
+def compare(name: str, actual: torch.Tensor, expected: Expected) -> Accuracy:
+    """Return how close `actual` is, or raise `Failure` if that is not close enough."""
+    check_layout(name, actual, expected)
     if expected.tolerance is None and same_bits(actual, expected.values):
         return Accuracy()
-
-    wrong, offset, worst_index, worst, absolute, relative = 0, 0, 0, 0.0, 0.0, 0.0
-    for got, right in _chunks(actual, expected.values):
-        gap, used = _errors(got, right, expected.tolerance)
-        if (most := float(used.max())) > 1:
-            wrong += int((used > 1).sum())
-            if most > worst:
-                worst_index = offset + int(used.argmax())
-        worst = max(worst, most)
-        absolute = max(absolute, float(gap.nan_to_num_(0.0, 0.0).max()))
-        relative = max(relative, float(gap.div_(right.double().abs()).nan_to_num_(0.0, 0.0).max()))
-        offset += got.numel()
-    matched = 1 - wrong / max(actual.numel(), 1)
-    accuracy = Accuracy(absolute, relative, matched, worst if math.isfinite(worst) else 0.0)
-    if wrong:
-        reason = _describe(name, actual, expected, wrong, worst_index)
-        raise Failure("incorrect_numerical", reason, accuracy)
+    judge = _Judge(expected).add_all(chunks(actual, expected.values))
+    crowding, limits = judge.crowding()
+    fault, used = judge.fault, max(judge.used, crowding)
+    if limits is not None:  # Go through it again, to find every element that broke a limit.
+        fault = _Judge(expected, limits).add_all(chunks(actual, expected.values)).fault
+        fault.too_many = not judge.fault.count
+    matched = 1 - fault.count / max(actual.numel(), 1)
+    accuracy = Accuracy(judge.absolute, judge.relative, matched, used if math.isfinite(used) else 0)
+    if fault.count:
+        raise Mismatch(name, _describe(name, actual, expected, fault), accuracy, fault)
     return accuracy
 
 
-def assert_close(
-    actual: torch.Tensor, oracle: torch.Tensor, reference: torch.Tensor, narrowest: torch.dtype
-) -> Accuracy:
-    """The default rule in one step, for tests of kernels outside a run."""
-    return compare("the output", actual, expect_close(oracle, reference, narrowest))
+def accepts(pieces: Iterable[tuple[torch.Tensor, ...]], expected: Expected) -> bool:
+    """The verdict of `compare` on chunks of an output and of the answer, up to the first fault."""
+    judge = _Judge(expected)
+    for got, right in pieces:
+        judge.add(got, right)
+        if judge.fault.count:
+            return False
+    return judge.crowding()[1] is None
 
 
-def _errors(
-    got: torch.Tensor, right: torch.Tensor, tolerance: Tolerance | None
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each element's error, and the share of its allowance that it uses: over 1 is wrong."""
-    wide, wide_right = got.double(), right.double()
-    gap = (wide - wide_right).abs_()
-    if tolerance is None:
-        differs = as_bits(got) != as_bits(right)
-        return gap, torch.where(differs, gap.nan_to_num(math.inf, math.inf) + 2, 0.0)
-    used = gap / wide_right.abs().mul_(tolerance.rtol).add_(tolerance.atol)
-    if not math.isfinite(float(used.max())):
-        # A value beyond the dtype's range rightly rounds to infinity.
-        rounded = right.to(got.dtype).double()
-        same = (wide == wide_right) | (wide.isnan() & wide_right.isnan())
-        same |= wide.isinf() & (wide == rounded)
-        used = torch.where(same, 0.0, used.nan_to_num(math.inf, math.inf))
-    return gap, used
+class _Judge:
+    """Takes an output in chunks. `limits` replaces each band's limit for a single element."""
+
+    def __init__(self, expected: Expected, limits: Table | None = None) -> None:
+        self._tolerance = expected.tolerance
+        self._allowance = allowance = expected.allowance
+        if allowance:
+            limits = allowance.limits[:, 0].copy() if limits is None else limits
+            self._limits = torch.from_numpy(limits).to(
+                allowance.bands.device, allowance.bands.dtype
+            )
+        self._excess: Histogram | None = None
+        self._offset = 0
+        self.fault = Fault()
+        self.used = self.absolute = self.relative = 0.0
+
+    def add_all(self, pieces: Iterable[tuple[torch.Tensor, ...]]) -> "_Judge":
+        for got, right in pieces:
+            self.add(got, right)
+        return self
+
+    def add(self, got: torch.Tensor, right: torch.Tensor) -> None:
+        dtype = right.dtype if self._allowance else torch.float64
+        wide, wide_right = got.to(dtype), right.to(dtype)
+        gap, size = (wide - wide_right).abs_(), magnitudes(wide_right)
+        if self._tolerance is None:
+            allowed = torch.zeros_like(gap)
+            used = torch.where(as_bits(got) != as_bits(right), gap.nan_to_num(math.inf) + 2, 0.0)
+        else:
+            allowed = self._allowed(gap, size, self._tolerance)
+            used = gap / allowed
+        if not math.isfinite(most := float(used.max())):
+            if self._tolerance:
+                # A value beyond the dtype's range rightly rounds to infinity, or to NaN.
+                for value in (wide_right, right.to(got.dtype).to(dtype)):
+                    same = (wide == value) | (wide.isnan() & value.isnan())
+                    used.masked_fill_(same & (~wide.isfinite() | (gap == 0)), 0.0)
+            most = float(used.nan_to_num_(math.inf, math.inf).max())
+        if most > 1:
+            self._note_fault(used, allowed, most)
+        self.used = max(self.used, most)
+        self.absolute = max(self.absolute, float(gap.nan_to_num_(0.0, 0.0).max()))
+        self.relative = max(self.relative, float(gap.div_(size).nan_to_num_(0.0, 0.0).max()))
+        self._offset += got.numel()
+
+    def crowding(self) -> tuple[float, Table | None]:
+        """How much of their limits the errors use together, and any limits that they break."""
+        if self._allowance is None or self._excess is None:
+            return 0.0, None
+        allowance, base = self._allowance, self._allowance.base
+        excess = self._excess.largest(allowance.outliers + 1, round_up=False)
+        usual = base.atol + base.rtol * allowance.bands.ceilings[:, None] / 2
+        used = float(np.where(excess > 0, (usual + excess) / (usual + allowance.limits), 0).max())
+        if not (broken := excess > allowance.limits).any():
+            return used, None
+        return used, np.where(broken, allowance.limits, allowance.limits[:, :1]).min(1)
+
+    def _allowed(self, gap: torch.Tensor, size: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
+        allowed = (size * tolerance.rtol).add_(tolerance.atol)
+        if allowance := self._allowance:
+            band = allowance.bands.of(size)
+            base = (size * allowance.base.rtol).add_(allowance.base.atol)
+            if float((excess := (gap - base).relu_().nan_to_num_(0.0, 0.0)).max()) > 0:
+                self._excess = self._excess or Histogram(allowance.bands)
+                self._excess.add(band, excess.abs_())
+            torch.minimum(allowed, base.add_(self._limits.index_select(0, band)), out=allowed)
+        return allowed
+
+    def _note_fault(self, used: torch.Tensor, allowed: torch.Tensor, most: float) -> None:
+        fault, wrong = self.fault, (used > 1).nonzero().view(-1)
+        if not fault.count:
+            fault.first = self._offset + int(wrong[0])
+        fault.count += len(wrong)
+        if sum(map(len, fault.indices)) < _MAX_LOCATED:
+            fault.indices.append(wrong[:: len(wrong) // _MAX_LOCATED + 1].cpu() + self._offset)
+        if most > fault.used:
+            at = int(used.argmax())
+            fault.worst, fault.used, fault.allowed = self._offset + at, most, float(allowed[at])
 
 
-def _describe(name: str, actual: torch.Tensor, expected: Expected, wrong: int, flat: int) -> str:
-    index = tuple(int(i) for i in np.unravel_index(flat, actual.shape))
+def _describe(name: str, actual: torch.Tensor, expected: Expected, fault: Fault) -> str:
+    index = tuple(int(i) for i in np.unravel_index(fault.worst, actual.shape))
     got, right = actual[index].item(), expected.values[index].item()
     if expected.tolerance is None:
-        rule = "bit for bit"
+        rule = " bit for bit"
+    elif not math.isfinite(right):
+        rule = ""
     else:
-        rule = f"within {expected.tolerance.atol + expected.tolerance.rtol * abs(right):.3g}"
+        times = f" ({fault.used:.3g}× the allowance)" if math.isfinite(fault.used) else ""
+        rule = f" within {fault.allowed:.3g}{times}"
     if expected.dtype.is_floating_point:
         digits = 17 if expected.dtype == torch.float64 else 9
         values = f"{got:.{digits}g}, expected {right:.{digits}g}"
     else:
         values = f"{got}, expected {right}"
+    crowd = ", more than rounding explains" if fault.too_many else ""
     return (
-        f"{name}: {wrong:,} of {actual.numel():,} elements differ; "
-        f"the worst, at {list(index)}, is {values} {rule}"
+        f"{name}: {fault.count:,} of {actual.numel():,} elements differ{crowd}; "
+        f"the worst, at {list(index)}, is {values}{rule}"
     )
-
-
-def _chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
-    """Yield pieces that keep float64 temporaries small. They fit a CPU's cache; a GPU gets few."""
-    if tensors[0].numel():
-        size = 1 << 17 if tensors[0].device.type == "cpu" else CHECK_CHUNK
-        yield from zip(*(tensor.reshape(-1).split(size) for tensor in tensors), strict=True)
-
-
-def has_products(functions: Iterable[str]) -> bool:
-    """Whether any of these torch functions, which a reference called, multiplies matrices."""
-    return any(name.endswith(_MATRIX_PRODUCTS) or name.startswith("conv") for name in functions)
-
-
-def looks_like_tf32(failure: Failure, expected: Expected) -> bool:
-    """TF32's errors are everywhere and small. Most faults' errors are in few places, or large."""
-    accuracy = failure.accuracy
-    if accuracy is None or expected.dtype != torch.float32 or expected.tolerance is None:
-        return False
-    low, high = map(float, torch.aminmax(expected.values))
-    small = 0 < accuracy.max_absolute_error < _TF32_MAX_ERROR * max(-low, high)
-    return small and 1 - accuracy.matched_ratio > _TF32_MIN_WRONG_SHARE

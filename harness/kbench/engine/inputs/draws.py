@@ -1,7 +1,7 @@
 """The sets of input values that a case is checked on."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -11,17 +11,55 @@ from kbench.model.case import Fill, Input
 
 Values = dict[str, torch.Tensor]
 
+_SHIFT = 0.5  # A shifted input has a mean of this many standard deviations.
+_SHRINK = 2.0**-8
+_GROWTH = 4.0
+
 
 def centred(inputs: Sequence[Input]) -> list[Input]:
     """Normal values about zero for the uniform inputs, whose narrow range can hide a fault."""
     redrawn = []
-    for tensor in inputs:
-        fill = tensor.fill
-        if tensor.vary and fill.generator == "uniform" and tensor.dtype.kind == "float":
-            scale = max(abs(fill.parameters["low"]), abs(fill.parameters["high"]))
-            normal = Fill("normal", {"offset": 0.0, "scale": scale}, fill.seed)
+    for tensor in _random_floats(inputs):
+        if tensor.fill.generator == "uniform":
+            normal = Fill("normal", {"offset": 0.0, "scale": _size(tensor)}, tensor.fill.seed)
             redrawn.append(replace(tensor, fill=normal))
     return redrawn
+
+
+def shifted(inputs: Sequence[Input]) -> list[Input]:
+    """The normal inputs whose mean is next to nothing, with one that cannot be overlooked."""
+    redrawn = []
+    for tensor in _random_floats(inputs):
+        fill = tensor.fill
+        if fill.generator == "normal":
+            offset = _SHIFT * abs(fill.parameters["scale"])
+            if abs(fill.parameters["offset"]) < offset:
+                parameters = {**fill.parameters, "offset": offset}
+                redrawn.append(replace(tensor, fill=replace(fill, parameters=parameters)))
+    return redrawn
+
+
+def rescaled(inputs: Sequence[Input], dominant: Collection[str]) -> Iterator[list[Input]]:
+    """The random floats at other means and scales. `dominant` inputs drown the others' effect."""
+    floats = [tensor for tensor in _random_floats(inputs) if _size(tensor)]
+    yield [_scaled(tensor, _SHRINK) for tensor in floats if tensor.name in dominant]
+    moved = {tensor.name: tensor for tensor in (*floats, *shifted(floats))}.values()
+    for size in (_GROWTH, 1 / _GROWTH):
+        yield [_scaled(tensor, size / _size(tensor)) for tensor in moved]
+
+
+def _random_floats(inputs: Sequence[Input]) -> list[Input]:
+    drawn = (tensor for tensor in inputs if tensor.fill.generator in ("normal", "uniform"))
+    return [tensor for tensor in drawn if tensor.vary and tensor.dtype.kind == "float"]
+
+
+def _size(tensor: Input) -> float:
+    return max(map(abs, tensor.fill.parameters.values()))
+
+
+def _scaled(tensor: Input, factor: float) -> Input:
+    parameters = {name: value * factor for name, value in tensor.fill.parameters.items()}
+    return replace(tensor, fill=replace(tensor.fill, parameters=parameters))
 
 
 def fresh(inputs: Sequence[Input], *, floats_only: bool = False) -> list[Input]:

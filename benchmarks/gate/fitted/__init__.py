@@ -1,0 +1,1 @@
+"""The ops on which the rule was shaped."""

@@ -1,0 +1,125 @@
+"""Calling a reference: as it is written, in a wider float type, or on shaken inputs."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+import torch
+
+from kbench.engine.check.habits import Habits
+from kbench.engine.check.shake import Shaker, is_shaken
+from kbench.engine.check.widening import Widening, is_narrower
+from kbench.engine.inputs.draws import Values
+from kbench.engine.inputs.tensors import copy_of, dtype_name, fill_bytes, torch_dtype
+from kbench.engine.kernel import Kernel
+from kbench.model.outcome import Failure, as_reference_failure
+
+Keep = Callable[[str, torch.Tensor], torch.Tensor]
+
+
+def _copy(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    return copy_of(tensor)
+
+
+class Reference:
+    """Its results are the outputs, and the inputs under `mutates`."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._workload = kernel.workload
+        self._device = kernel.language.device
+        self.habits = Habits()
+        floats = [t.dtype.name for t in self._workload.tensors if t.dtype.kind == "float"]
+        self._coarsest_eps = max((torch.finfo(torch_dtype(f)).eps for f in floats), default=1.0)
+
+    def as_written(self, values: Values) -> Values:
+        results = self._call(values, self._kernel.context.watch())
+        self._check_declared(results)
+        return results
+
+    def recorded(self, values: Values) -> Values:
+        """Note its habits. This must not be the first call, which may build weights or tables."""
+        return self._call(values, self.habits.recording())
+
+    def widened(
+        self,
+        values: Values,
+        wide: torch.dtype | None,
+        shaker: Shaker | None = None,
+        keep: Keep = _copy,
+    ) -> Values:
+        """`keep` must copy each result, since the reference may use its own tensor again."""
+        if wide is None:
+            return self._call(values, contextlib.nullcontext(), shaker=shaker, keep=keep)
+        widening = Widening(wide, self.habits, self._coarsest_eps, shaker)
+        return self._call(values, widening.applied(), wide, shaker, keep, widening.twin_of)
+
+    def _call(
+        self,
+        values: Values,
+        around: AbstractContextManager[object],
+        wide: torch.dtype | None = None,
+        shaker: Shaker | None = None,
+        keep: Keep = _copy,
+        twin_of: Callable[[object], object] = lambda value: value,
+    ) -> Values:
+        kernel, workload = self._kernel, self._workload
+
+        def widened(dtype: torch.dtype) -> torch.dtype:
+            return wide if wide and is_narrower(dtype, wide) else dtype
+
+        with kernel.context.active():
+            tensors = {n: t.to(widened(t.dtype), copy=True) for n, t in values.items()}
+            for spec in workload.inputs:
+                if shaker and is_shaken(spec) and tensors[spec.name].element_size() > 1:
+                    tensors[spec.name] = tensors[spec.name].contiguous()
+                    shaker.shake(tensors[spec.name], values[spec.name].dtype)
+            tensors |= self._destinations(widened)
+            arguments = kernel.prepare(tensors)
+            if "dtypes" in arguments:
+                named = arguments["dtypes"].items()
+                arguments["dtypes"] = {n: dtype_name(widened(torch_dtype(d))) for n, d in named}
+            with around:
+                returned = kernel.name_outputs(kernel.call_with(arguments)())
+            kernel.language.restore_stream()
+            self._device.synchronize()
+            results = {
+                name: tensors[name].detach()
+                for name in (*kernel.binding.destinations, *workload.mutates)
+            }
+            del tensors, arguments  # The copies below would otherwise set the memory peak.
+            for name in list(returned):
+                value = twin_of(returned.pop(name))
+                results[name] = kernel.language.adopt(name, value, torch.float64).tensor
+            return {name: keep(name, results.pop(name)) for name in list(results)}
+
+    def _destinations(self, widened: Callable[[torch.dtype], torch.dtype]) -> Values:
+        buffers = {}
+        for output in self._workload.outputs:
+            if output.name in self._kernel.binding.destinations:
+                if output.shape is None:
+                    raise Failure("runtime_error", f"{output.name} is a buffer: give its shape")
+                dtype, device = widened(torch_dtype(output.dtype.name)), self._device.torch_device
+                buffers[output.name] = torch.empty(output.shape, dtype=dtype, device=device)
+                fill_bytes(buffers[output.name], 0xFF)
+        return buffers
+
+    def _check_declared(self, results: Values) -> None:
+        for output in self._workload.outputs:
+            result = results[output.name]
+            shape = tuple(result.shape) if output.shape is None else output.shape
+            declared = f"{output.dtype.name} {list(shape)}"
+            actual = f"{dtype_name(result.dtype)} {list(result.shape)}"
+            if actual != declared:
+                raise Failure(
+                    "invalid_reference",
+                    f"the reference gives {output.name} as {actual}; the case declares {declared}",
+                )
+
+
+@contextlib.contextmanager
+def blaming_reference() -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise as_reference_failure(failure) from None
