@@ -23,8 +23,8 @@ from kbench.engine.check.bands import (
 from kbench.engine.check.precision import SINGLE, Precision
 from kbench.model.case import Tolerance
 
-ENOUGH_SAMPLES = 64  # With fewer, the largest noise that was seen says little about the next.
-
+_ENOUGH_SAMPLES = 64  # With fewer, the largest noise that was seen says little about the next.
+_ENOUGH_VARIETY = 24  # Fewer sizes of shift than this come from few independent values.
 _REFERENCE_FACTOR = 4
 _SHIFT_FACTOR = 2
 _OUTLIERS_PER_NOISY_ELEMENT = 2
@@ -76,12 +76,23 @@ class Noise:
             shift = magnitudes(got.to(right.dtype) - right)
             self._shifts.add(self._bands.of(magnitudes(right)), shift)
 
-    def cap(self, coarsest: Precision, *, oracle_is_narrow: bool) -> Tolerance:
-        """A bound for the whole tensor, since a shake overstates the noise of values far from 0."""
+    @property
+    def wants_shaking(self) -> bool:
+        if self._oracle.numel() * self._shakes < _ENOUGH_SAMPLES:
+            return self._oracle.numel() > 0
+        return 0 < self._shifts.variety() < _ENOUGH_VARIETY
+
+    def cap(self, coarsest: Precision, *, oracle_is_narrow: bool, lenient: bool) -> Tolerance:
+        """A bound for the whole tensor, since a shake overstates the noise of values far from 0.
+
+        A `lenient` one is for a case with a `precision`, whose kernels may be as noisy as a shake.
+        """
         atol = _REFERENCE_FACTOR * self.reference_error + coarsest.slack * self.rms
         # The terms above need many elements, and a reference that differs from the oracle.
-        if oracle_is_narrow or self._oracle.numel() < ENOUGH_SAMPLES:
-            atol += self._shifts.median()
+        if oracle_is_narrow or self._oracle.numel() < _ENOUGH_SAMPLES:
+            atol += _SHIFT_FACTOR * self._shifts.median()
+        if lenient:
+            atol += float(self._shifts.largest(np.ones(1, np.int64), round_up=True).max())
         atol += self._underflow() + self.constant * _CONSTANT_ORACLE_SLACK
         return Tolerance(min(atol, torch.finfo(self._oracle.dtype).max), coarsest.slack)
 
@@ -127,8 +138,8 @@ class Noise:
             # A thin band pools with the nearest ones, as far as its own samples leave room.
             above = bands.keys[1:] - bands.keys[band]
             nearest = np.argsort(abs(above), kind="stable")
-            pool = nearest[: samples[1:][nearest].cumsum().searchsorted(ENOUGH_SAMPLES) + 1]
-            growth = float(BAND_RATIO) ** (-above[pool]).clip(0, ENOUGH_SAMPLES)
+            pool = nearest[: samples[1:][nearest].cumsum().searchsorted(_ENOUGH_SAMPLES) + 1]
+            growth = float(BAND_RATIO) ** (-above[pool]).clip(0, _ENOUGH_SAMPLES)
             widest[band] = min(doubted[band], (seen[1:][pool] * growth).max())
         # A large sum now and then cancels into a lower band, and takes its noise with it.
         absolute = np.where(widest > _ABSOLUTE_NOISE * base.rtol * bands.ceilings, widest, 0.0)

@@ -77,6 +77,10 @@ class Histogram:
         """For each band and each rank k, the kth largest error. Beyond the last it is 0."""
         return self._ranked(self._counts.cpu().numpy().reshape(-1, self._width), ranks, round_up)
 
+    def variety(self) -> int:
+        """How many different sizes of error there are. Copies of one value add none."""
+        return int(self._counts.view(-1, self._width)[:, 1:].count_nonzero())
+
     def median(self) -> float:
         """The median of all the bands together."""
         counts = self._counts.cpu().numpy().reshape(-1, self._width).sum(0, keepdims=True)

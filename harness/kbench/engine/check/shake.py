@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -44,14 +43,16 @@ class Shaker:
         if not math.isnan(low):
             tensor.clamp_(min(low, 0.0), max(high, 0.0))
 
-    def blur(self, function: str, args: Sequence[Any], result: torch.Tensor) -> torch.Tensor:
+    def blur(
+        self, function: str, args: Sequence[torch.Tensor], result: torch.Tensor
+    ) -> torch.Tensor:
         """Add the errors of a function's usual GPU form, where no shake of its input shows them."""
         if result is args[0]:
             return result
         fine = 2 * min(self._inside.eps, SINGLE.eps)
         fast = max(_FAST_TANH_STEPS * self._inside.eps, fine)
         if function in ("gelu", "silu", "mish"):  # Each is x · (1 + tanh) / 2, which cancels.
-            return result.addcmul(self._noise_like(result, fast / 2), args[0])
+            return result.add(self._noise_like(result, fast / 2) * args[0])
         if function in ("sigmoid", "erf", "tanh"):
             absolute = self._noise_like(result, fast / 2 if function == "sigmoid" else fine)
             return result.addcmul(result, self._noise_like(result, fast)).add(absolute)

@@ -1,11 +1,9 @@
 """Working out the right answer for one set of values, and how far from it a kernel may be."""
 
-import math
-
 import torch
 
 from kbench import heartbeat
-from kbench.engine.check.allowance import ENOUGH_SAMPLES, Noise
+from kbench.engine.check.allowance import Noise
 from kbench.engine.check.answer import Answer
 from kbench.engine.check.bands import chunks, magnitudes
 from kbench.engine.check.own_check import OwnCheck
@@ -120,13 +118,14 @@ class Solver:
         expected = {n: expect_exactly(result, unstable.get(n)) for n, result in native.items()}
         met = [t.dtype for t in values.values() if t.is_floating_point()]
         met += self._reference.habits.rounds_to
+        lenient = self._workload.precision is not None
         for name, noise in noises.items():
             dtype = self._layout[name][1]
             coarsest = max(self._arithmetic, *map(Precision.of, (*met, dtype)))
             expected[name] = Expected(
                 oracle[name],
                 dtype,
-                noise.cap(coarsest, oracle_is_narrow=self._narrowed),
+                noise.cap(coarsest, oracle_is_narrow=self._narrowed, lenient=lenient),
                 noise.allowance(),
                 constant=noise.constant,
                 residue=noise.rms < _RESIDUE_SHARE * noise.reference_error,
@@ -139,7 +138,6 @@ class Solver:
             return {}
         stored = [Precision.of_arithmetic_on(self._layout[name][1]) for name in noises]
         shaker = Shaker(max(min(stored, default=self._arithmetic), self._arithmetic))
-        fewest = min((self._layout[name][0].numel() for name in noises), default=ENOUGH_SAMPLES)
         # The shake is far coarser than float32, which is quicker than float64 and half the size.
         doubles = any(t.dtype.name == "float64" for t in self._workload.tensors)
         dtype = self._wide if doubles or (noises and not self._wide) else torch.float32
@@ -155,8 +153,10 @@ class Solver:
 
         heartbeat.beat("running the reference on shaken inputs")
         try:
-            for _ in range(min(math.ceil(ENOUGH_SAMPLES / max(fewest, 1)), _MAX_SHAKES)):
+            for _ in range(_MAX_SHAKES):
                 self._reference.widened(values, dtype, shaker, note)
+                if not any(noise.wants_shaking for noise in noises.values()):
+                    break
         except Failure as failure:  # One that demands sorted or symmetric inputs keeps the cap.
             if failure.status == "resource_exceeded":
                 raise
