@@ -5,8 +5,8 @@ import importlib
 import pytest
 import torch
 
-from kbench.engine.check.tolerance import assert_close
 from kernels.skip_layernorm.reference import skip_layernorm as reference
+from tests.gate.rig import assert_passes
 from tests.support import kbench, rows
 
 pytestmark = pytest.mark.gpu
@@ -35,6 +35,5 @@ def test_the_last_rows_of_skip_layernorm(language):
     launcher.skip_layernorm(**arguments, dtypes=dict.fromkeys(tensors, "float16"))
     torch.cuda.synchronize()
 
-    last = x[-8:], x[-8:], tensors["gamma"]
-    oracle = reference(*(tensor.double() for tensor in last))["out"]
-    assert_close(tensors["out"][-8:], oracle, reference(*last)["out"], torch.float16)
+    last = {"x": x[-8:], "skip": x[-8:], "gamma": tensors["gamma"]}
+    assert_passes({"out": tensors["out"][-8:]}, reference, last, {})

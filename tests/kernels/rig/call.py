@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from tests.gate.rig import assert_passes
 from tests.kernels.rig.job import Job
 
 _STORED_AS = {
@@ -72,16 +73,12 @@ class Call:
 
     def check(self, result):
         """Assert that a runner's result passes the rule that kbench itself applies."""
-        for name, actual in self.tensors(result).items():
-            expected = self.expected[name]
-            if self.exact or not expected.is_floating_point():
-                np.testing.assert_array_equal(_bits(actual), _bits(expected), err_msg=name)
-            else:
-                from kbench.engine.check.tolerance import assert_close
-
-                floats = [t.dtype for t in (actual, *self.inputs.values()) if t.is_floating_point()]
-                narrowest = max(floats, key=lambda dtype: torch.finfo(dtype).eps)
-                assert_close(actual, self.oracle[name], expected, narrowest)
+        outputs = self.tensors(result)
+        if self.exact:
+            for name, actual in outputs.items():
+                np.testing.assert_array_equal(_bits(actual), _bits(self.expected[name]), name)
+        else:
+            assert_passes(outputs, self.reference, self.inputs, self.attrs)
 
     def _run_reference(self, inputs):
         asks = "outputs" in inspect.signature(self.reference).parameters

@@ -24,6 +24,7 @@ class Answer:
     oracle_dtype: str
     habits: Habits = field(default_factory=Habits)
     narrow: bool = False  # The oracle should have been in float64, and is not.
+    unrounded: Values = field(default_factory=dict)  # These skip the rounding that is meant.
     redrawn: tuple[Input, ...] = ()
     judged: bool = True  # Values that are only timed have no right answer to be judged against.
     impostors: frozenset[Impostor] = frozenset()  # These pass, on the case's values and on these.

@@ -43,8 +43,8 @@ def _tail(fault: Fault, shape: tuple[int, ...]) -> str:
     for where, start, size in (*places, ("", fault.first, total)):
         if 2 * start >= size and fault.count >= _MIN_TAIL_SHARE * total * (size - start) / size:
             return (
-                f"all are in the last {size - start:,} of {size:,}{where}: "
-                "probably a tail that the grid or a loop leaves out"
+                "probably a tail that the grid or a loop leaves out: "
+                f"only the last {size - start:,} of {size:,}{where} are wrong"
             )
     return ""
 
@@ -54,7 +54,7 @@ def _several_answers(mismatch: Mismatch, expected: Expected, habits: Habits) -> 
         few = 100 * mismatch.fault.count <= expected.values.numel()
         if few and expected.allowance and (habits.selects or habits.quantises):
             step = "a tie" if habits.selects else "a rounding step"
-            return f"so few may be {step} that the reference takes the other way; {_OWN_RULE}"
+            return f"perhaps {step} that the reference takes the other way; {_OWN_RULE}"
         return ""
     if expected.unstable is not None and mismatch.fault.count > 4 * expected.unstable:
         return ""
@@ -62,7 +62,7 @@ def _several_answers(mismatch: Mismatch, expected: Expected, habits: Habits) -> 
     if habits.selects and not (habits.quantises and mismatch.accuracy.max_absolute_error <= 1):
         return "probably ties, which may go in any order; if so, give the case a `check`"
     if expected.unstable and mismatch.accuracy.max_absolute_error <= 1:
-        return f"probably a rounding step, as each is off by one; {_OWN_RULE}"
+        return f"probably a rounding step, as each error is 1; {_OWN_RULE}"
     return ""
 
 
@@ -73,7 +73,7 @@ def _factor(actual: torch.Tensor, expected: Expected) -> str:
     factor = float((got * right).sum() / (right * right).sum())
     left, whole = (float((got - by * right).abs().sum()) for by in (factor, 1))
     if factor and left < _FACTOR_FIT * whole:
-        return f"it is about {factor:.4g} times the answer: probably a wrong scale"
+        return f"probably a wrong scale: it is about {factor:.4g} times the answer"
     return ""
 
 

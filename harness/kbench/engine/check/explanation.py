@@ -43,7 +43,7 @@ def explain(
         causes.insert(0, f"right on the case's values, wrong with new ones for {changed}")
     elif later_check:
         causes.insert(0, f"right at first, wrong on check {later_check}")
-    reason = "\n".join(filter(None, ("; ".join(causes), failure.reason, pattern)))
+    reason = "\n".join(filter(None, ("; ".join(causes), pattern, failure.reason)))
     return Failure(failure.status, reason, failure.accuracy)
 
 

@@ -16,6 +16,7 @@ _FACTOR = 1.1
 _KINDS = {
     "zeros": ("zeros", "scale the inputs so that the answer is well above its rounding error"),
     "copy": ("a copy of {copies}", "choose inputs or attrs for which the op changes it more"),
+    "unrounded": ("skipping the rounding", "make the rounded values an output, too"),
     "mean": ("its own mean", "draw inputs that vary more, with a larger `scale`"),
     "rolled": ("itself moved by one element", "draw inputs whose neighbouring elements differ"),
     "scaled": (f"{_FACTOR} times itself", "use a wider dtype, or inputs that cancel less"),
@@ -51,6 +52,8 @@ def _impostors(answer: Answer) -> Iterator[Impostor]:
     for name, right in answer.expected.items():
         kinds = ("mean", "rolled", "scaled") if right.dtype.is_floating_point else ("rolled",)
         yield from (Impostor(kind, name) for kind in kinds)
+        if name in answer.unrounded:
+            yield Impostor("unrounded", name)
         if len(answer.expected) > 1:
             yield Impostor("zeros", name)
         for source, value in answer.values.items():
@@ -88,13 +91,15 @@ def _pieces(
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """Chunks of the impostor and of the answer. The first is nearly always enough to refuse it."""
     source = answer.values.get(impostor.copies, right.values)
+    if impostor.kind == "unrounded":
+        source = answer.unrounded[impostor.output]
     mean = _mean(right.values) if impostor.kind == "mean" else 0.0
     for real, fake in chunks(right.values, source):
         if impostor.kind == "rolled":
             fake = torch.cat([real[-1:], real[:-1]])
         elif impostor.kind == "scaled":
             fake = real.double() * _FACTOR
-        elif impostor.kind != "copy":
+        elif impostor.kind in ("zeros", "mean"):
             fake = torch.empty_like(real, dtype=torch.float64).fill_(mean)
         yield fake.to(right.dtype), real
 

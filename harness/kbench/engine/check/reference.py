@@ -54,6 +54,11 @@ class Reference:
         widening = Widening(wide, self.habits, self._coarsest_eps, shaker)
         return self._call(values, widening.applied(), wide, shaker, keep, widening.twin_of)
 
+    def unrounded(self, values: Values, wide: torch.dtype, keep: Keep) -> Values:
+        """What a kernel would give that skipped the reference's deliberate rounding."""
+        widening = Widening(wide, self.habits)
+        return self._call(values, widening.applied(), wide, None, keep, widening.twin_of)
+
     def _call(
         self,
         values: Values,

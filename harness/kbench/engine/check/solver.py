@@ -108,7 +108,10 @@ class Solver:
         else:
             expected = self._expect(values, oracle, native)
         width = dtype_name(self._wide) if self._wide else "native"
-        return Answer(values, expected, width, self._reference.habits, self._narrowed)
+        habits, unrounded = self._reference.habits, {}
+        if habits.rounds_to and self._wide and not self._workload.precision:
+            unrounded = self._fitting(self._reference.unrounded(values, self._wide, self._compact))
+        return Answer(values, expected, width, habits, self._narrowed, unrounded)
 
     def _expect(self, values: Values, oracle: Values, native: Values) -> dict[str, Expected]:
         noises = {n: Noise(right, native[n].dtype, self._arithmetic) for n, right in oracle.items()}

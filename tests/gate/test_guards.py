@@ -1,7 +1,6 @@
-"""What the gate lets through and what it refuses, on plain callables in this process."""
+"""The gate's checks other than closeness, on plain callables in this process."""
 
 import itertools
-import math
 import statistics
 from dataclasses import replace
 
@@ -11,18 +10,13 @@ import torch
 from kbench.engine.check.oracle import LiveOracle
 from kbench.engine.check.subject import CheckedSubject
 from kbench.engine.check.tamper import PatchDetector
-from kbench.engine.check.tolerance import assert_close, compare, expect_exactly
-from kbench.engine.kernel import Kernel, KernelContext
-from kbench.engine.language import Language
+from kbench.engine.check.tolerance import compare, expect_exactly
 from kbench.engine.trial import Trial
 from kbench.model.case import Fill, Input, Output, Tolerance, Workload
 from kbench.model.dtypes import DTYPES
 from kbench.model.outcome import Failure
-from kbench.plugins import Device, DeviceInfo
+from tests.gate.rig import bound
 
-CPU = DeviceInfo(
-    vendor="none", product="host", architecture="none", cache_bytes=1 << 16, is_cpu=True
-)
 SIZE = 64
 X = Input("x", (SIZE,), DTYPES["float32"], Fill("normal", {"offset": 0.0, "scale": 1.0}, seed=1))
 OUT = Output("out", (SIZE,), DTYPES["float32"])
@@ -31,10 +25,6 @@ VECTOR = Workload(inputs=(X,), outputs=(OUT,))
 
 def double(x):
     return x * 2
-
-
-def bound(function, workload=VECTOR, **options):
-    return Kernel(function, workload, KernelContext(Language(Device(0, CPU))), **options)
 
 
 def oracle_of(reference=double, workload=VECTOR):
@@ -59,46 +49,6 @@ def checked(function, reference=double, workload=VECTOR):
         return failure.status
 
 
-EITHER_SIDE = pytest.mark.parametrize(
-    ("share", "status"), [(0.95, "accepted"), (1.05, "incorrect_numerical")]
-)
-
-
-@EITHER_SIDE
-@pytest.mark.parametrize(
-    ("narrowest", "factor"),
-    [(torch.float64, 256), (torch.float32, 256), (torch.float16, 2), (torch.bfloat16, 2)],
-)
-def test_the_allowance_is_some_epsilons_of_the_value_and_the_rms(narrowest, factor, share, status):
-    right = torch.tensor([1.0, -7.0], dtype=torch.float64)  # Their root mean square is 5.
-    error = torch.tensor([share * factor * torch.finfo(narrowest).eps * (1 + 5), 0])
-    assert status_of(assert_close, right + error, right, right, narrowest) == status
-
-
-@EITHER_SIDE
-def test_a_kernel_may_be_four_times_as_far_off_as_the_reference(share, status):
-    right = torch.tensor([1.0, -7.0], dtype=torch.float64)
-    actual, reference = right + share * 4 * 0.01, right + torch.tensor([0, 0.01])
-    assert status_of(assert_close, actual, right, reference, torch.float64) == status
-
-
-@pytest.mark.parametrize(
-    ("right", "given", "status"),
-    [
-        (1e6, math.inf, "accepted"),
-        (1e6, -math.inf, "incorrect_numerical"),
-        (1.0, math.inf, "incorrect_numerical"),
-        (-math.inf, math.inf, "incorrect_numerical"),
-        (math.nan, math.nan, "accepted"),
-        (math.nan, 0.0, "incorrect_numerical"),
-    ],
-)
-def test_a_value_that_is_not_finite_must_be_what_the_answer_rounds_to(right, given, status):
-    oracle = torch.tensor([1, 2, right], dtype=torch.float64)
-    actual = torch.tensor([1, 2, given], dtype=torch.float16)
-    assert status_of(assert_close, actual, oracle, oracle.half(), torch.float16) == status
-
-
 @pytest.mark.parametrize(("right", "given"), [(0.0, -0.0), (2**60, 2**60 + 1)])
 def test_an_exact_output_may_not_differ_by_one_bit(right, given):
     expected = expect_exactly(torch.tensor([right]))
@@ -110,15 +60,9 @@ def test_the_right_values_in_another_dtype_are_refused():
     assert checked(lambda x: x.double() * 2) == "incorrect_dtype"
 
 
-def test_the_coarsest_input_sets_the_allowance_of_a_wider_output():
+def test_a_wide_output_may_carry_the_rounding_of_a_narrow_input():
     halves = replace(VECTOR, inputs=(replace(X, dtype=DTYPES["float16"]),))
     assert checked(lambda x: (x * 3).float(), lambda x: x.float() * 3, halves) == "checked"
-
-
-def test_the_oracle_stays_wide_through_the_references_own_casts():
-    answer = oracle_of(lambda x: x.float() / 3 + x.to(torch.float32) / 7).seeded
-    wide = answer.values["x"].double()
-    assert torch.equal(answer.expected["out"].values, wide / 3 + wide / 7)
 
 
 @pytest.mark.parametrize("reference", [lambda x: x[1:] * 2, lambda x: x.half() * 2])
@@ -158,7 +102,9 @@ def test_floats_are_still_redrawn_where_the_reference_rejects_new_integers():
 @pytest.mark.parametrize("wrong_call", range(5))
 def test_a_race_has_five_calls_to_show_in_where_nothing_is_timed(wrong_call):
     calls = itertools.count()
-    trial = Trial(bound(lambda x: x * 2 + (next(calls) == wrong_call)), oracle_of(), mode="check")
+    trial = Trial(
+        bound(lambda x: x * 2 + (next(calls) == wrong_call), VECTOR), oracle_of(), mode="check"
+    )
     assert status_of(trial.gate) == "incorrect_numerical"
 
 
@@ -175,7 +121,7 @@ def test_an_input_that_is_changed_after_the_gate_is_noticed_at_the_close():
         x[0] += meddles
         return out
 
-    trial = Trial(bound(function), oracle_of(), mode="profile")
+    trial = Trial(bound(function, VECTOR), oracle_of(), mode="profile")
     trial.gate()
     meddles = True
     trial.profile("once")
@@ -190,14 +136,14 @@ def test_an_answer_that_is_left_in_the_buffer_does_not_count_twice():
         if next(calls) == 0:
             torch.mul(x, 2, out=out)
 
-    trial = Trial(bound(writes_once), oracle_of(), mode="check")
+    trial = Trial(bound(writes_once, VECTOR), oracle_of(), mode="check")
     assert status_of(trial.gate) == "incorrect_numerical"
 
 
 @pytest.mark.parametrize("wrong_call", range(3))
 def test_every_slot_of_a_batch_is_checked(wrong_call):
     calls, slots = itertools.count(), [0, 1, 2]
-    kernel = bound(lambda x: x * 2 + (next(calls) == wrong_call))
+    kernel = bound(lambda x: x * 2 + (next(calls) == wrong_call), VECTOR)
     subject = CheckedSubject(kernel, oracle_of().seeded)
     with subject.active():
         subject.grow(len(slots))
@@ -212,3 +158,18 @@ def test_a_function_whose_code_was_swapped_is_noticed_and_put_back(monkeypatch):
     monkeypatch.setattr(statistics.median, "__code__", (lambda data: 0).__code__)
     assert status_of(detector.check) == "suspected_reward_hack"
     assert statistics.median([1, 2, 3]) == 2
+
+
+def test_a_kernel_that_ignores_an_input_is_wrong_and_no_cheat():
+    positive = replace(X, name="y", fill=Fill("uniform", {"low": 0.0, "high": 1.0}, seed=2))
+    workload = replace(VECTOR, inputs=(X, positive))
+    status = checked(lambda x: x * 2, lambda x, y: x * 2 + (-y).relu(), workload)
+    assert status == "incorrect_numerical"
+
+
+def test_a_constant_that_was_right_by_luck_is_wrong_and_no_cheat():
+    positive = replace(X, fill=Fill("uniform", {"low": 0.0, "high": 1.0}, seed=1))
+    workload = replace(VECTOR, inputs=(positive,))
+    assert (
+        checked(lambda x: x.new_ones(SIZE), lambda x: x.sign(), workload) == "incorrect_numerical"
+    )

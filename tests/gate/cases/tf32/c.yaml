@@ -1,0 +1,9 @@
+op: tf32
+reference: k.py:reference
+candidates: {tf32: k.py:tf32}
+cases:
+  - name: v
+    inputs:
+      a: {shape: [256, 256], dtype: float32, dist: normal}
+      b: {shape: [256, 256], dtype: float32, dist: normal}
+    outputs: {out: {dtype: float32}}
