@@ -111,10 +111,6 @@ class Language:
     def confirm(self) -> None:
         """After the first call, raise `Failure` if it did not run as this language."""
 
-    def explain(self, failure: Failure, workload: Workload) -> Failure:
-        """The failure itself, or another in its place if it is not the function's fault."""
-        return failure
-
     def launching(self) -> AbstractContextManager[object]:
         """Within this, the function's launches must go to the stream that is being timed."""
         return contextlib.nullcontext()

@@ -224,10 +224,8 @@ class Session:
         """Within this, no verdict, good or bad, stands if the kernel has patched the checks."""
         try:
             yield
-        except Failure as failure:
+        except Failure:
             self._check_for_patches()
-            if kernel := self._kernel:
-                raise kernel.language.explain(failure, kernel.workload) from None
             raise
         self._check_for_patches()
 

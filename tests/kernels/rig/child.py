@@ -14,7 +14,7 @@ from tests.support import ROOT, need_program
 
 def run_triton(source, calls):
     """A result for each call. A program instance costs about 10 ms, so keep the grids small."""
-    return _in_child([], {"TRITON_INTERPRET": "1"}, "triton", source, calls)
+    return _in_child([], {"TRITON_INTERPRET": "0"}, "triton", source, calls)
 
 
 def run_oclgrind(source, calls, shape):
@@ -43,6 +43,7 @@ def _in_child(prefix, environment, mode, source, calls):
 def _interpret(source, job):
     import torch
 
+    from kbench_backends.languages.interpreter.host import standing_in
     from tests.kernels.rig.call import to_numpy
 
     def upload(guarded, dtype_name):
@@ -50,7 +51,8 @@ def _interpret(source, job):
         flat = torch.from_numpy(guarded.bytes)[GUARD_BYTES:-GUARD_BYTES].view(dtype)
         return flat.view(guarded.array.shape)
 
-    return job.execute(load(source, "triton"), upload, to_numpy)
+    with standing_in():
+        return job.execute(load(source, "triton"), upload, to_numpy)
 
 
 def _under_oclgrind(source, job, shape):
@@ -76,10 +78,6 @@ def _attempt(mode, source, job):
 
 
 def _main(mode, source, exchange):
-    if mode == "triton":
-        from kbench_backends.languages.triton import mend_interpreted_loops
-
-        mend_interpreted_loops()
     jobs = pickle.loads(Path(exchange).read_bytes())
     Path(exchange).write_bytes(pickle.dumps([_attempt(mode, source, job) for job in jobs]))
 
