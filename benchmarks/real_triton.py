@@ -1,0 +1,81 @@
+"""How many of other projects' Triton kernels, unchanged, `kbench check` passes with no GPU."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from benchmarks.commands import KBENCH
+from benchmarks.figures import Figure, show
+from kbench.model.outcome import is_failure
+
+_OPS = Path(__file__).with_name("real_triton_ops")
+# The launchers were written for these commits.
+_COMMITS = {
+    "liger": ("linkedin/Liger-Kernel", "ead96b618e5c67bddc6a6e9bcb99bfe6b5ab661c"),
+    "flaggems": ("FlagOpen/FlagGems", "532ff438c70343d7aec9becdabb76a71225a0553"),
+    "triton": ("triton-lang/triton", "5c846f015d9cfbe94480fea890545888ea33b827"),
+}
+
+
+def _check(name: str, case: dict[str, Any], environment: dict[str, str]) -> str:
+    project, function = name.split(".")
+    op = {
+        "op": function,
+        "reference": f"{_OPS}/references.py:{case.pop('reference', function)}",
+        "candidates": {project: f"{_OPS}/from_{project}.py:{function}@triton"},
+        "cases": [{"name": "small", **case}],
+    }
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "case.json").write_text(json.dumps(op))
+        done = subprocess.run(
+            [*KBENCH, "check", "case.json", "--backend", "cpu", "--impl", project, "--json"],
+            cwd=folder,
+            # FlagGems would keep its autotuner's made-up times in the home folder.
+            env={**os.environ, **environment, "FLAGGEMS_CACHE_DIR": folder},
+            capture_output=True,
+            text=True,
+        )
+    if not done.stdout:
+        sys.exit(done.stderr)
+    row = json.loads(done.stdout)["results"][-1]  # The reference has the first.
+    seconds = time.perf_counter() - began
+    print(f"{name}: {row['status']} in {seconds:.0f} s {row['reason'] or ''}", file=sys.stderr)
+    return str(row["status"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for project, (repository, commit) in _COMMITS.items():
+        parser.add_argument(project, type=Path, help=f"a checkout of {repository} at {commit}")
+    parser.add_argument("--only", default="", help="the kernels whose names contain this")
+    asked = parser.parse_args()
+    environment = {"GEMS_VENDOR": "nvidia"}  # Otherwise FlagGems looks for nvidia-smi.
+    for project, (repository, commit) in _COMMITS.items():
+        checkout = getattr(asked, project).resolve()
+        environment[f"CHECKOUT_{project.upper()}"] = str(checkout)
+        git = ["git", "-C", checkout, "rev-parse", "HEAD"]
+        head = subprocess.run(git, capture_output=True, text=True).stdout.strip() or "no commit"
+        print(f"{repository} at {head}{'' if head == commit else f', not {commit}'}\n")
+    figures = []
+    for group, cases in yaml.safe_load((_OPS / "cases.yaml").read_text()).items():
+        chosen = {name: case for name, case in cases.items() if asked.only in name}
+        found = [_check(name, case, environment) for name, case in chosen.items()]
+        of, least = f" of {len(found)}", 8 if group == "main" and not asked.only else None
+        figures += [
+            Figure(f"{group} kernels checked", found.count("checked"), of, at_least=least),
+            Figure(f"{group} kernels called wrong", sum(map(is_failure, found)), of, at_most=0),
+        ]
+    show(figures)
+
+
+if __name__ == "__main__":
+    main()
