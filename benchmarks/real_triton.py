@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from benchmarks.figures import Figure, show
 from kbench.model.outcome import is_failure
 
 _OPS = Path(__file__).with_name("real_triton_ops")
+_UNBUILDABLE = "refused by Triton's own compiler"
 # The launchers were written for these commits.
 _COMMITS = {
     "liger": ("linkedin/Liger-Kernel", "ead96b618e5c67bddc6a6e9bcb99bfe6b5ab661c"),
@@ -33,30 +33,35 @@ def _check(name: str, case: dict[str, Any], environment: dict[str, str]) -> str:
         "candidates": {project: f"{_OPS}/from_{project}.py:{function}@triton"},
         "cases": [{"name": "small", **case}],
     }
-    began = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "case.json").write_text(json.dumps(op))
-        done = subprocess.run(
-            [*KBENCH, "check", "case.json", "--backend", "cpu", "--impl", project, "--json"],
-            cwd=folder,
-            # FlagGems would keep its autotuner's made-up times in the home folder.
-            env={**os.environ, **environment, "FLAGGEMS_CACHE_DIR": folder},
-            capture_output=True,
-            text=True,
-        )
-    if not done.stdout:
-        sys.exit(done.stderr)
-    row = json.loads(done.stdout)["results"][-1]  # The reference has the first.
-    seconds = time.perf_counter() - began
-    print(f"{name}: {row['status']} in {seconds:.0f} s {row['reason'] or ''}", file=sys.stderr)
-    return str(row["status"])
+
+        def row_of(*command: str) -> Any:
+            done = subprocess.run(
+                [*KBENCH, *command, "case.json", "--impl", project, "--json"],
+                cwd=folder,
+                # FlagGems would keep its autotuner's made-up times in the home folder.
+                env={**os.environ, **environment, "FLAGGEMS_CACHE_DIR": folder},
+                capture_output=True,
+                text=True,
+            )
+            if not done.stdout:
+                sys.exit(done.stderr)
+            return json.loads(done.stdout)["results"][-1]  # The reference may have the first.
+
+        row = row_of("check", "--backend", "cpu")
+        status: str = row["status"]
+        if status == "compile_error" == row_of("compile", "--target", "sm_90")["status"]:
+            status = _UNBUILDABLE
+    print(f"{name}: {status}", *(row["reason"] or "").splitlines()[:1], file=sys.stderr)
+    return status
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for project, (repository, commit) in _COMMITS.items():
         parser.add_argument(project, type=Path, help=f"a checkout of {repository} at {commit}")
-    parser.add_argument("--only", default="", help="the kernels whose names contain this")
+    parser.add_argument("--only", default="", help="part of a GROUP.PROJECT.FUNCTION")
     asked = parser.parse_args()
     environment = {"GEMS_VENDOR": "nvidia"}  # Otherwise FlagGems looks for nvidia-smi.
     for project, (repository, commit) in _COMMITS.items():
@@ -67,12 +72,15 @@ def main() -> None:
         print(f"{repository} at {head}{'' if head == commit else f', not {commit}'}\n")
     figures = []
     for group, cases in yaml.safe_load((_OPS / "cases.yaml").read_text()).items():
-        chosen = {name: case for name, case in cases.items() if asked.only in name}
+        chosen = {name: case for name, case in cases.items() if asked.only in f"{group}.{name}"}
         found = [_check(name, case, environment) for name, case in chosen.items()]
         of, least = f" of {len(found)}", 8 if group == "main" and not asked.only else None
+        wrong = sum(is_failure(status) and status != _UNBUILDABLE for status in found)
         figures += [
             Figure(f"{group} kernels checked", found.count("checked"), of, at_least=least),
-            Figure(f"{group} kernels called wrong", sum(map(is_failure, found)), of, at_most=0),
+            Figure(f"{group} kernels skipped", found.count("skipped"), of),
+            Figure(f"{group} kernels {_UNBUILDABLE}", found.count(_UNBUILDABLE), of),
+            Figure(f"{group} kernels otherwise called wrong", wrong, of, at_most=0),
         ]
     show(figures)
 

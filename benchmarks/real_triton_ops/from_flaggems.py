@@ -26,3 +26,35 @@ def geglu(a: Tensor, b: Tensor) -> Any:
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Any:
     return _gems.layer_norm(x, weight.shape, weight, bias)[0]
+
+
+def cumsum(x: Tensor) -> Any:
+    return _gems.cumsum(x, 1)
+
+
+def cummax(x: Tensor) -> Any:
+    return tuple(_gems.cummax(x, 1))
+
+
+def topk(x: Tensor) -> Any:
+    return _gems.topk(x, 8)[0]
+
+
+def sort(x: Tensor) -> Any:
+    return _gems.sort(x)[0]
+
+
+def var_mean(x: Tensor) -> Any:
+    return _gems.var_mean(x, [1])
+
+
+def argmax(x: Tensor) -> Any:
+    return _gems.argmax(x, 1)
+
+
+def power(a: Tensor, b: Tensor) -> Any:
+    return _gems.pow_tensor_tensor(a.abs(), b)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor) -> Any:
+    return _gems.scaled_dot_product_attention(q, k, v, is_causal=True)

@@ -25,3 +25,29 @@ def cross_entropy(logits: Tensor, target: Tensor) -> Any:
     options = None, -100, 0.0, 0.1, "sum", 30.0
     loss = _ops.LigerCrossEntropyFunction.apply(logits, target, *options)[0]
     return loss, *torch.autograd.grad(loss, logits)
+
+
+def layer_norm_gradients(x: Tensor, weight: Tensor, bias: Tensor, dy: Tensor) -> Any:
+    leaves = [tensor.clone().requires_grad_() for tensor in (x, weight, bias)]
+    return torch.autograd.grad(_ops.LigerLayerNormFunction.apply(*leaves, 1e-5), leaves, dy.clone())
+
+
+def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
+    tables = (half.repeat(1, 1, 2) for half in (cos, sin))
+    return _ops.LigerRopeFunction.apply(q.clone(), k.clone(), *tables)
+
+
+def dyt(x: Tensor, alpha: Tensor, weight: Tensor, bias: Tensor) -> Any:
+    return _ops.LigerDyTFunction.apply(x, alpha, weight, bias)
+
+
+def sparsemax(x: Tensor) -> Any:
+    return _ops.LigerSparsemaxFunction.apply(x, -1)
+
+
+def group_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Any:
+    return _ops.LigerGroupNormFunction.apply(x, weight, bias, len(weight), 2, 1e-5)
+
+
+def kl_div(a: Tensor, b: Tensor) -> Any:
+    return _ops.LigerKLDivLossFunction.apply(a.log_softmax(-1), b.softmax(-1))

@@ -109,5 +109,10 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
         stored = interpreter._get_np_dtype(to)
         return TensorHandle(libdevice.call(symbol, [x.data for x in arguments], stored), to.scalar)
 
+    def create_grid_dependency_wait(self) -> None:
+        """Launches never overlap here."""
+
+    create_grid_dependency_launch_dependents = create_grid_dependency_wait
+
     def create_inline_asm(self, *_: object) -> None:
         raise gap("inline assembly")

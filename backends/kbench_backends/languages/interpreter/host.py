@@ -13,6 +13,7 @@ import triton
 from torch.overrides import TorchFunctionMode
 from triton.backends.amd.compiler import HIPOptions
 from triton.backends.nvidia.compiler import CUDAOptions
+from triton.backends.nvidia.driver import CudaDriver
 from triton.runtime import JITFunction, driver
 
 from kbench_backends.compilers import fake_torch
@@ -27,7 +28,7 @@ _AMD_OPTIONS = HIPOptions.__dataclass_fields__.keys() - CUDAOptions.__dataclass_
 _CLAIMS = {"device": fake_torch.DEVICE, "is_cuda": True, "is_cpu": False, "get_device": 0}
 _NO_GPU = re.compile(
     r"Torch not compiled with CUDA|No (CUDA|HIP) GPUs are|Found no NVIDIA driver"
-    r"|Cannot get CUDA generator|not linked with support for cuda"
+    r"|Cannot get CUDA generator|not linked with support for cuda|Could not find `libcu"
 )
 
 
@@ -44,20 +45,21 @@ def standing_in() -> Iterator[None]:
         contextlib.ExitStack() as modules,
         mode,
     ):
-        for module, answers in _answers().items():
+        for module, answering in _answering_classes().items():
             modules.callback(setattr, module, "__class__", type(module))
-            module.__class__ = _answering(type(module), answers)
+            module.__class__ = answering
         try:
             yield
         except Exception as error:
-            if _NO_GPU.search(str(error)):
+            asked = error.name if isinstance(error, AttributeError) and error.obj is gpu else None
+            if _NO_GPU.search(str(error)) or hasattr(CudaDriver, str(asked)):
                 raise gap(f"a call that the launcher makes to the GPU ({error})") from None
             raise
 
 
 @functools.cache
-def _answers() -> dict[ModuleType, dict[str, Any]]:
-    """They are those of `kbench compile`, so that a launcher takes the same path in both."""
+def _answering_classes() -> dict[ModuleType, type[ModuleType]]:
+    """The answers are those of `kbench compile`, so that a launcher takes the same path in both."""
     real = {module: dict(vars(module)) for module in (torch.cuda, torch.version)}
     with contextlib.ExitStack() as patches:
         fake_torch.install(patches, _TARGET, lambda _: None)
@@ -65,7 +67,8 @@ def _answers() -> dict[ModuleType, dict[str, Any]]:
             module: {name: new for name, new in vars(module).items() if new is not old.get(name)}
             for module, old in real.items()
         }
-    return {**answers, torch: {"set_default_device": Inert}}
+    answers[torch] = {"set_default_device": Inert}
+    return {module: _answering(type(module), own) for module, own in answers.items()}
 
 
 def _answering(base: type[ModuleType], answers: Mapping[str, Any]) -> type[ModuleType]:

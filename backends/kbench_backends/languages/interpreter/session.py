@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import triton
+from triton.compiler import CompilationError
 
+from kbench.engine.diagnosis import diagnose
 from kbench.model.case import Workload
 from kbench.model.outcome import Failure
 from kbench_backends.languages.interpreter.autotune import History, Tuning
@@ -41,6 +43,12 @@ class Interpreter:
         try:
             with standing_in(), self._tuning.active():
                 yield
+        except CompilationError as error:
+            cause: BaseException = error
+            while cause.__cause__:  # Triton wraps it once for each function on the way.
+                cause = cause.__cause__
+            why = getattr(cause, "error_message", None) or repr(cause)
+            raise Failure("compile_error", f"Triton: {why}\n{diagnose(error)}") from None
         except Failure as failure:
             if failure.status.startswith("incorrect") or failure.status == "policy_violation":
                 notes = [note for note in self._tuning.notes if note not in failure.reason]

@@ -24,7 +24,6 @@ from kbench_backends.languages.interpreter.gaps import gap
 _MAX_IDLE_POLLS = 1000
 # The interpreter replaces both of Triton's ranges with one function, so these are kept from before.
 _RANGES = {"range": tl.range, "static_range": tl.static_range}
-_unwrapped = tl.core._unwrap_if_constexpr
 
 
 class Divergence(Exception):
@@ -46,12 +45,18 @@ def as_python(function: JITFunction) -> Callable[..., Any]:
     return made
 
 
+def _unwrapped(value: Any) -> Any:
+    return value.value if isinstance(value, tl.constexpr) else value
+
+
 def _callee(function: Any) -> Any:
     function = _unwrapped(function)
     if isinstance(function, JITFunction):
         return as_python(function)
     if function is min or function is max:
         return functools.partial(_extreme, function)
+    if any(function is plain for plain in (float, int, len, isinstance, getattr, hasattr)):
+        return lambda *arguments: function(*map(_unwrapped, arguments))
     if function is range or function is _RANGES["range"]:
         return functools.partial(_indices, False)
     if function is _RANGES["static_range"]:
@@ -145,7 +150,17 @@ def _assert(condition: Any, message: str = "") -> None:
 
 _HELPERS = {
     f"_kbench{helper.__name__}": helper
-    for helper in (_callee, _attribute, _logical, _negated, _truth, _variable, _polls, _assert)
+    for helper in (
+        _callee,
+        _attribute,
+        _logical,
+        _negated,
+        _truth,
+        _variable,
+        _polls,
+        _assert,
+        _unwrapped,
+    )
 }
 
 
@@ -177,6 +192,9 @@ class _Rewriter(ast.NodeTransformer):
                     ast.Compare(sides[i], [op], [sides[i + 1]]) for i, op in enumerate(node.ops)
                 )
                 return _call(_logical, ast.Constant("logical_and"), *map(_deferred, pairs))
+            case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[right]):
+                node.left = _call(_unwrapped, node.left)
+                node.comparators = [_call(_unwrapped, right)]
             case ast.UnaryOp(op=ast.Not()):
                 return _call(_negated, node.operand)
             case ast.Assert():
