@@ -191,6 +191,12 @@ def add_rows(source, target, ROWS: tl.constexpr):
 
 
 @triton.jit
+def add_first(source, target):
+    first = tl.load(source + tl.arange(0, 1))
+    tl.atomic_add(target + tl.arange(0, 256), tl.broadcast_to(first, [256]))
+
+
+@triton.jit
 def meet(counter, expected):
     tl.atomic_add(counter, 1)
     while tl.atomic_add(counter, 0) < expected:

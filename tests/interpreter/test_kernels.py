@@ -79,6 +79,13 @@ def test_bfloat16_atomics_on_one_address_all_count(rows, status):
     assert verdict(launch, lambda x: sum(x).repeat(SIDE, 1), "bfloat16").status == status
 
 
+def test_an_atomic_takes_a_broadcast_value():
+    def launch(x, out):
+        kernels.add_first[(1,)](x, out.zero_())
+
+    assert verdict(launch, lambda x: x[0, 0].expand_as(x)).status == "checked"
+
+
 @pytest.mark.parametrize(
     ("step", "missing"),
     [

@@ -43,7 +43,7 @@ class Tuning:
         self.notes: list[str] = []  # They say what won in the latest call.
         self._history = History()
         self._tunings: Counter[Autotuner] = Counter()
-        self._pruned: Sequence[Config] = ()
+        self._pruned: dict[Autotuner, Sequence[Config]] = {}
         self._winner: Config | None = None
 
     def begin_call(self, history: History) -> None:
@@ -57,12 +57,16 @@ class Tuning:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         def prune(tuner: Autotuner, kwargs: dict[str, Any]) -> Sequence[Config]:
-            self._pruned, self._winner = _PRUNE(tuner, kwargs), None
-            return self._pruned
+            self._pruned, self._winner = {tuner: _PRUNE(tuner, kwargs)}, None
+            return self._pruned[tuner]
 
         def bench(tuner: Autotuner, /, *args: Any, config: Config, **meta: Any) -> list[float]:
             run = partial(_run, tuner, args, meta)
-            if self._winner is None:
+            if (
+                tuner not in self._pruned
+            ):  # A subclass prunes in its own way, and so it must choose.
+                run(config, 2, lambda: None)
+            elif self._winner is None:
                 self._winner = self._choose(tuner, run, _memory([*args, *meta.values()]))
             return [1.0 if config == self._winner else 2.0] * 3
 
@@ -72,7 +76,7 @@ class Tuning:
 
     def _choose(self, tuner: Autotuner, run: Callable[..., None], memory: _Memory) -> Config:
         self._tunings[tuner] += 1
-        key, configs = (tuner, self._tunings[tuner]), self._pruned or tuner.configs
+        key, configs = (tuner, self._tunings[tuner]), self._pruned[tuner]
         survey = self._history.surveys.get(key)
         if survey is None or not all(suspect in configs for suspect in survey.suspects):
             survey = _survey(_shortlist(tuner, configs), run, memory)

@@ -87,7 +87,8 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
     ) -> TensorHandle:
         dtype = x.dtype.scalar
         if kind.name != "FADD" or not dtype.is_bf16():
-            return super().create_atomic_rmw(kind, at, x, mask, *order)
+            # Triton 3.6 reads the operands as if they were contiguous.
+            return super().create_atomic_rmw(kind, at.clone(), x.clone(), mask.clone(), *order)
         memory, before = interpreter._interpreter, np.zeros(x.data.shape, np.uint16)
         waiting = np.array(mask.data, order="C")
         while waiting.any():  # Elements that share an address take turns.

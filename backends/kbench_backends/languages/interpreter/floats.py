@@ -45,7 +45,8 @@ def encode(values: Array, dtype: tl.dtype, toward_zero: bool = False) -> Array:
     bits = rounded.view(getattr(torch, f"uint{8 * kind.itemsize}")).numpy()
     if toward_zero:
         bits = bits - (rounded.double().abs() > exact.abs()).numpy()
-    return np.asarray(bits).view(stored)
+    result: Array = bits.view(stored)
+    return result
 
 
 def as_multiplied(values: Array, precision: str) -> Array:

@@ -29,6 +29,7 @@ _CLAIMS = {"device": fake_torch.DEVICE, "is_cuda": True, "is_cpu": False, "get_d
 _NO_GPU = re.compile(
     r"Torch not compiled with CUDA|No (CUDA|HIP) GPUs are|Found no NVIDIA driver"
     r"|Cannot get CUDA generator|not linked with support for cuda|Could not find `libcu"
+    r"|Cannot access accelerator|'torch._C' has no attribute '_cuda_"
 )
 
 
@@ -53,7 +54,8 @@ def standing_in() -> Iterator[None]:
         except Exception as error:
             asked = error.name if isinstance(error, AttributeError) and error.obj is gpu else None
             if _NO_GPU.search(str(error)) or hasattr(CudaDriver, str(asked)):
-                raise gap(f"a call that the launcher makes to the GPU ({error})") from None
+                first = str(error).partition(". ")[0]
+                raise gap(f"a call that the launcher makes to the GPU ({first})") from None
             raise
 
 
@@ -67,6 +69,7 @@ def _answering_classes() -> dict[ModuleType, type[ModuleType]]:
             module: {name: new for name, new in vars(module).items() if new is not old.get(name)}
             for module, old in real.items()
         }
+    answers[torch.cuda]["nvtx"] = Inert()
     answers[torch] = {"set_default_device": Inert}
     return {module: _answering(type(module), own) for module, own in answers.items()}
 
