@@ -9,6 +9,7 @@ _BENCHMARKS = (
     "cpu_kernels",
     "history_speed",
     "compare_verdicts",
+    "gate",
     "zoo_repeats",
     "self_test_repeats",
 )

@@ -71,7 +71,7 @@ def _memory() -> Iterator[Figure]:
     least, most = (run_on_cpu(_SHIPPED, "--case", by_size[i])[1] for i in (0, -1))
     extra = most.largest_process_bytes - least.largest_process_bytes
     what = "peak memory of skip-layernorm's largest case above its smallest's, beside its tensors"
-    yield Figure(what, extra / sizes[by_size[-1]], "×", at_most=8)
+    yield Figure(what, extra / sizes[by_size[-1]], "×", at_most=5)
 
 
 def _figures() -> Iterator[Figure]:

@@ -15,14 +15,12 @@ import triton.language as tl
 
 from .problem import Problem, ceil_div
 from .triton_softmax import (
-    dot,
     exponentials,
     finite,
     key_limits,
     load_tile,
     mask_rows,
     masked_scores,
-    narrow,
     normalise,
     score_arguments,
     shared_arguments,
@@ -189,7 +187,7 @@ def attend(
         for first_key in tl.range(edge if EDGE else start, stop if EDGE else edge, KEYS):
             at, left = key_row + first_key, keys - first_key
             k_tile = load_tile(k + at * DIM, left, DIM, DIM, KEYS, PADDED_DIM, EDGE and RAGGED)
-            scores = dot(q_tile, k_tile.T, None, PRECISION)
+            scores = tl.dot(q_tile, k_tile.T, input_precision=PRECISION)
             scores = masked_scores(
                 scores, mask, mask_key_stride, query, first_key, keys, scale, FOLDED, CAUSAL, EDGE
             )
@@ -203,7 +201,7 @@ def attend(
                 EDGE and RAGGED,
             )  # fmt: skip
             weighted *= decay[:, None]
-            weighted = dot(narrow(weights, v_tile.dtype), v_tile, weighted, PRECISION)
+            weighted = tl.dot(weights.to(v_tile.dtype), v_tile, weighted, input_precision=PRECISION)
 
     if peaks is None:
         weighted = normalise(weighted, total)

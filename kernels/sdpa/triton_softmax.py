@@ -10,7 +10,6 @@ import triton.language as tl
 from .problem import Problem
 from .triton_tiles import Plan
 
-INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 LOG2_E = math.log2(math.e)
 
 
@@ -57,20 +56,6 @@ def score_arguments(problem: Problem, plan: Plan, mask: torch.Tensor | None) -> 
 
 
 @triton.jit
-def dot(a: tl.tensor, b: tl.tensor, total: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
-    if INTERPRETED:  # which cannot multiply bfloat16
-        a, b = a.to(tl.float32), b.to(tl.float32)
-    return tl.dot(a, b, total, input_precision=PRECISION)
-
-
-@triton.jit
-def narrow(x: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
-    if INTERPRETED and dtype == tl.bfloat16:  # which truncates where a GPU rounds
-        x = (x.to(tl.uint32, bitcast=True) + 0x8000).to(tl.float32, bitcast=True)
-    return x.to(dtype)
-
-
-@triton.jit
 def load_tile(
     corner: tl.tensor,
     rows_left: tl.tensor,
@@ -100,7 +85,7 @@ def store_tile(
 ) -> None:
     row, column = tl.arange(0, tile.shape[0])[:, None], tl.arange(0, tile.shape[1])[None, :]
     inside = (row < rows_left) & (column < columns_left)
-    tl.store(corner + (row * STRIDE + column), narrow(tile, corner.dtype.element_ty), mask=inside)
+    tl.store(corner + (row * STRIDE + column), tile.to(corner.dtype.element_ty), mask=inside)
 
 
 @triton.jit

@@ -143,8 +143,6 @@ def _fit(tiles: Tiles, slab_rows: int, dense_mask: bool) -> Tiles:
 
 
 def _current_architecture() -> Architecture:
-    if triton.knobs.runtime.interpret:
-        return _HOPPER
     target = triton.runtime.driver.active.get_current_target()
     if target.backend == "hip":
         return _CDNA if target.arch.startswith("gfx9") else _RDNA

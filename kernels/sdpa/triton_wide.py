@@ -15,14 +15,12 @@ import triton.language as tl
 
 from .problem import Problem, ceil_div
 from .triton_softmax import (
-    dot,
     exponentials,
     finite,
     key_limits,
     load_tile,
     mask_rows,
     masked_scores,
-    narrow,
     normalise,
     score_arguments,
     shared_arguments,
@@ -115,7 +113,7 @@ def weigh(
     for d in tl.range(0, DIM, DEPTH):
         q_tile = load_tile(q + d, slab_rows - first_row, DIM - d, DIM, ROWS, DEPTH, True)
         k_tile = load_tile(k + d, keys - first_key, DIM - d, DIM, KEYS, DEPTH, RAGGED)
-        scores = dot(q_tile, k_tile.T, scores, PRECISION)
+        scores = tl.dot(q_tile, k_tile.T, scores, input_precision=PRECISION)
 
     row = tl.minimum(first_row + tl.arange(0, ROWS), slab_rows - 1)
     query = row % queries if PACKED else row
@@ -195,12 +193,12 @@ def gather(
         corner = weights + tile_at * KEYS + tl.multiple_of(first_key % KEYS, DEPTH)
         part = load_tile(corner, ROWS, DEPTH, KEYS, ROWS, DEPTH, False)
         decay = tl.exp2((tl.load(peaks + tile_at + tl.arange(0, ROWS)) - peak) * to_log2)
-        part = narrow(part.to(tl.float32) * decay[:, None], part.dtype)
+        part = (part.to(tl.float32) * decay[:, None]).to(part.dtype)
         v_tile = load_tile(
             v + (key_row + first_key) * VALUE_DIM + first_column, keys - first_key, columns_left,
             VALUE_DIM, DEPTH, KEYS, RAGGED,
         )  # fmt: skip
-        weighted = dot(part, v_tile, weighted, PRECISION)
+        weighted = tl.dot(part, v_tile, weighted, input_precision=PRECISION)
 
     out += (slab * slab_rows + first_row) * VALUE_DIM + first_column
     store_tile(out, normalise(weighted, total), slab_rows - first_row, columns_left, VALUE_DIM)

@@ -73,7 +73,7 @@ class OnDevice(TorchFunctionMode):
         if name == "__get__":
             name = getattr(func.__self__, "__name__", "")
         kwargs = {key: value for key, value in (kwargs or {}).items() if key != "pin_memory"}
-        if body := _custom_op_body(func):
+        if body := custom_op_body(func):
             with self:  # Dispatching would leave this mode, and pick the CPU's or the fake body.
                 return body(*args, **kwargs)
         if name in _ANSWERS and args and isinstance(args[0], torch.Tensor):
@@ -124,7 +124,7 @@ def install(patches: contextlib.ExitStack, target: Target, on_read: Callable[[bo
     patches.enter_context(OnDevice(on_read))
 
 
-def _custom_op_body(func: Any) -> Callable[..., Any] | None:
+def custom_op_body(func: Any) -> Callable[..., Any] | None:
     name = getattr(getattr(func, "overloadpacket", func), "_qualified_op_name", "")
     definition = OPDEFS.get(name)
     if definition is None:

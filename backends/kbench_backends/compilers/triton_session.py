@@ -29,7 +29,7 @@ class TritonSession(StandInSession):
             from triton.runtime import Autotuner, driver
         except ImportError as error:
             raise CannotReport("Triton is missing: pip install triton") from error
-        stand_in = _driver(target)
+        stand_in = stand_in_driver(target)
         for patch in (
             replacing(driver, _active=stand_in, _default=stand_in),
             triton_report.watching(self._launched),
@@ -111,7 +111,7 @@ def _equal_times(call: Callable[[], object], **_: object) -> list[float]:
     return [0.0, 0.0, 0.0]
 
 
-def _driver(target: Target) -> SimpleNamespace:
+def stand_in_driver(target: Target) -> SimpleNamespace:
     from triton.backends.compiler import GPUTarget
 
     major, minor = target.capability

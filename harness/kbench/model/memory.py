@@ -11,7 +11,7 @@ _CHECK_BYTES_PER_ELEMENT = 48  # A check holds float64 copies of both sides, and
 DRAW_CHUNK = 1 << 20  # At most this many elements are drawn at once.
 _DRAW_BYTES_PER_ELEMENT = 64
 _REFERENCE_TEMPORARIES = 2  # Each has the size of the largest tensor. There may well be more.
-_STORED_ANSWERS = 3  # The case's own values, centred ones and fresh ones each have an answer.
+_STORED_ANSWERS = 4  # They are for the case's own values, and centred, rescaled and fresh ones.
 _FILE_OVERHEAD_BYTES = 64 << 10
 _FORMULA_SHARE = 0.1
 
@@ -20,7 +20,7 @@ _FORMULA_SHARE = 0.1
 class _Sizes:
     inputs: int
     results: int  # Results are the outputs, and the inputs under `mutates`.
-    oracle_inputs: int  # The oracle holds floats in float64, and these three sizes reflect that.
+    oracle_inputs: int  # These three sizes count floats as float64, which is the most.
     oracle_results: int
     oracle_largest: int
     check: int

@@ -62,9 +62,7 @@ class Tuning:
 
         def bench(tuner: Autotuner, /, *args: Any, config: Config, **meta: Any) -> list[float]:
             run = partial(_run, tuner, args, meta)
-            if (
-                tuner not in self._pruned
-            ):  # A subclass prunes in its own way, and so it must choose.
+            if tuner not in self._pruned:  # A subclass that prunes in its own way must choose.
                 run(config, 2, lambda: None)
             elif self._winner is None:
                 self._winner = self._choose(tuner, run, _memory([*args, *meta.values()]))

@@ -19,7 +19,7 @@ from triton.runtime import JITFunction, driver
 from kbench_backends.compilers import fake_torch
 from kbench_backends.compilers.patching import Inert, replacing
 from kbench_backends.compilers.targets import TARGETS
-from kbench_backends.compilers.triton_session import _driver
+from kbench_backends.compilers.triton_session import stand_in_driver
 from kbench_backends.languages.interpreter.gaps import gap
 from kbench_backends.languages.interpreter.launch import InterpretedKernel
 
@@ -36,7 +36,7 @@ _NO_GPU = re.compile(
 @contextlib.contextmanager
 def standing_in() -> Iterator[None]:
     """Within this, Triton's launches are interpreted."""
-    gpu, mode = _driver(_TARGET), _OnHost()
+    gpu, mode = stand_in_driver(_TARGET), _OnHost()
     backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
     with (
         replacing(driver, _active=gpu, _default=gpu),
@@ -112,7 +112,7 @@ class _OnHost(TorchFunctionMode):
             name = getattr(func.__self__, "__name__", "")
         if name in _CLAIMS and func is not torch.device and _is_launcher(sys._getframe(1)):
             return _CLAIMS[name]
-        if body := fake_torch._custom_op_body(func):
+        if body := fake_torch.custom_op_body(func):
             return self.run(body, *args, **kwargs)
         if name in ("cuda", "pin_memory", "record_stream"):
             return args[0]

@@ -25,7 +25,9 @@ _KINDS = {
 
 def passing(answer: Answer, check: OwnCheck | None, *, random: bool) -> frozenset[Impostor]:
     """The impostors that pass although they differ from the answer."""
-    every = (each for each in _impostors(answer) if not (random and each.kind == "rolled"))
+    # Nothing else passes a comparison of bits, and random values are as right in any order.
+    loose = [name for name, right in answer.expected.items() if check or right.tolerance]
+    every = (each for each in _impostors(answer, loose) if not (random and each.kind == "rolled"))
     return frozenset(e for e in still_passing(every, answer, check) if _differs(e, answer))
 
 
@@ -47,9 +49,11 @@ def describe(impostors: Collection[Impostor], workload: Workload, *, checked: bo
     return f"{what} would pass for {worst.output or 'every output'}: {advice}"
 
 
-def _impostors(answer: Answer) -> Iterator[Impostor]:
-    yield ALL_ZEROS
-    for name, right in answer.expected.items():
+def _impostors(answer: Answer, outputs: list[str]) -> Iterator[Impostor]:
+    if outputs:
+        yield ALL_ZEROS
+    for name in outputs:
+        right = answer.expected[name]
         kinds = ("mean", "rolled", "scaled") if right.dtype.is_floating_point else ("rolled",)
         yield from (Impostor(kind, name) for kind in kinds)
         if name in answer.unrounded:

@@ -132,6 +132,7 @@ def _not_finite(answer: Answer) -> int:
         if right.dtype.is_floating_point:
             limit = torch.finfo(right.dtype).max
             for (part,) in chunks(right.values):
-                size = (part.float() if part.element_size() == 1 else part).abs()
-                count += 0 if float(size.max()) <= limit else len(size) - int((size <= limit).sum())
+                part = part.half() if part.element_size() == 1 else part
+                if not all(abs(float(end)) <= limit for end in torch.aminmax(part)):
+                    count += len(part) - int((part.abs() <= limit).count_nonzero())
     return count

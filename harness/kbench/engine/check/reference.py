@@ -14,6 +14,8 @@ from kbench.engine.inputs.tensors import copy_of, dtype_name, fill_bytes, torch_
 from kbench.engine.kernel import Kernel
 from kbench.model.outcome import Failure, as_reference_failure
 
+_LARGE_BYTES = 32 << 20
+
 Keep = Callable[[str, torch.Tensor], torch.Tensor]
 
 
@@ -73,6 +75,7 @@ class Reference:
         def widened(dtype: torch.dtype) -> torch.dtype:
             return wide if wide and is_narrower(dtype, wide) else dtype
 
+        self._release(values)
         with kernel.context.active():
             tensors = {n: t.to(widened(t.dtype), copy=True) for n, t in values.items()}
             for spec in workload.inputs:
@@ -93,10 +96,18 @@ class Reference:
                 for name in (*kernel.binding.destinations, *workload.mutates)
             }
             del tensors, arguments  # The copies below would otherwise set the memory peak.
+            self._release(values)
+            adopt = kernel.language.adopt
             for name in list(returned):
-                value = twin_of(returned.pop(name))
-                results[name] = kernel.language.adopt(name, value, torch.float64).tensor
-            return {name: keep(name, results.pop(name)) for name in list(results)}
+                results[name] = adopt(name, twin_of(returned.pop(name)), torch.float64).tensor
+            kept = {name: keep(name, results.pop(name)) for name in list(results)}
+        self._release(values)
+        return kept
+
+    def _release(self, values: Values) -> None:
+        """The host's allocator keeps freed blocks, which seldom fit the next request."""
+        if sum(t.nbytes for t in values.values() if t.device.type == "cpu") > _LARGE_BYTES:
+            self._device.give_back_memory()
 
     def _destinations(self, widened: Callable[[torch.dtype], torch.dtype]) -> Values:
         buffers = {}

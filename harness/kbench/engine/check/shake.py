@@ -51,8 +51,10 @@ class Shaker:
             return result
         fine = 2 * min(self._inside.eps, SINGLE.eps)
         fast = max(_FAST_TANH_STEPS * self._inside.eps, fine)
-        if function in ("gelu", "silu", "mish"):  # Each is x · (1 + tanh) / 2, which cancels.
+        if function in ("gelu", "silu"):  # Each is x · (1 + tanh) / 2, which cancels.
             return result.add(self._noise_like(result, fast / 2) * args[0])
+        if function == "mish":  # Only its log(1 + exp(x)) cancels, and that is in float32.
+            return result.add(self._noise_like(result, fine) * args[0])
         if function in ("sigmoid", "erf", "tanh"):
             absolute = self._noise_like(result, fast / 2 if function == "sigmoid" else fine)
             return result.addcmul(result, self._noise_like(result, fast)).add(absolute)
