@@ -49,6 +49,10 @@ class CpuDevice(Device):
         host.keep_freed_memory()
         self._window = time.monotonic_ns(), host.waited_for_a_core_ns()
 
+    def evict(self) -> None:
+        host.join_freed_memory()
+        super().evict()
+
     def telemetry(self) -> Telemetry:
         (began, waited), now = self._window, time.monotonic_ns()
         if now - began < _WINDOW_NS:

@@ -12,6 +12,10 @@ from pathlib import Path
 import psutil
 
 _libc = ctypes.CDLL(None)
+_malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", _libc))
+_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", _libc))
+_SLIVER_SIZES = range(24, 128, 16)
+_CACHED_PER_SIZE = 7
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
 _OMP_PAUSE_SOFT = 1
 _CGROUP = Path("/sys/fs/cgroup")
@@ -67,6 +71,18 @@ def keep_freed_memory() -> None:
     """Stop malloc from unmapping memory, so that a sample does not measure page faults."""
     _mallopt(_M_MMAP_MAX, 0)
     _mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def join_freed_memory() -> None:
+    """Let freed tensors' memory be used again, so that the heap does not grow with each sample.
+
+    Aligning a block leaves slivers beside it, which glibc keeps in a cache for each size. Without
+    them the block is too small to be aligned again. A sliver that finds the cache full rejoins it.
+    """
+    for size in _SLIVER_SIZES:
+        held = [_malloc(size) for _ in range(2 * _CACHED_PER_SIZE)]
+        for address in reversed(held):
+            _free(address)
 
 
 def return_freed_memory() -> None:
