@@ -1,5 +1,6 @@
 """References as people write them."""
 
+import copy
 import math
 
 import pytest
@@ -192,3 +193,36 @@ def test_a_broken_check_is_the_cases_fault(check, message):
     outcome = Gate(lambda x: x * 2, check=check, x=X)(lambda x: x + x)
     assert outcome.status == "invalid_reference"
     assert message in outcome.reason
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: torch.nn.TransformerEncoderLayer(32, 4, 64, batch_first=True).eval(),
+        lambda: torch.nn.Sequential(torch.nn.Conv1d(16, 8, 3), torch.nn.BatchNorm1d(8)),
+        lambda: torch.nn.Sequential(torch.nn.Dropout(), torch.nn.SiLU()).eval(),
+    ],
+)
+def test_the_exact_answer_of_a_module_passes(build, dtype):
+    module = build().to(getattr(torch, dtype)).requires_grad_(False)
+    exact = copy.deepcopy(module).double()
+    outcome = Gate(lambda x: module(x), x=normal(2, 16, 32, dtype=dtype))(
+        lambda x: exact(x.double()).to(x.dtype)
+    )
+    assert (outcome.status, outcome.warnings) == ("checked", ())
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        lambda x: x[:0] * 2,
+        lambda x: x * 1e-42,
+        lambda x: x * math.nan,
+        lambda x: (x.double() * 200).exp(),
+        lambda x: x[x > 0],
+        lambda x: torch.fft.irfft(torch.fft.rfft(x) * 2),
+    ],
+)
+def test_odd_outputs_are_judged_like_any_other(reference):
+    assert Gate(reference, x=X).passes(lambda x: reference(x))

@@ -69,8 +69,8 @@ class Histogram:
         self._counts = torch.zeros(cells, dtype=torch.int64, device=bands.device)
 
     def add(self, band: torch.Tensor, errors: torch.Tensor) -> None:
-        """The errors must be finite, and without a sign."""
-        cells = _keys(errors, _BIN_SHIFT).add_(band, alpha=self._width)
+        """The errors must be finite. Even a zero loses its sign, which would make a wild key."""
+        cells = _keys(errors.abs(), _BIN_SHIFT).add_(band, alpha=self._width)
         self._counts += cells.bincount(minlength=len(self._counts))
 
     def largest(self, ranks: Ranks, *, round_up: bool) -> Table:

@@ -1,6 +1,7 @@
 """Calling a reference: as it is written, in a wider float type, or on shaken inputs."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
@@ -39,9 +40,14 @@ class Reference:
         self._check_declared(results)
         return results
 
-    def recorded(self, values: Values) -> Values:
+    def recorded(self, values: Values) -> Values | None:
         """Note its habits. This must not be the first call, which may build weights or tables."""
-        return self._call(values, self.habits.recording())
+        try:
+            return self._call(values, _eagerly(self.habits.recording()))
+        except Failure as failure:  # It ran unwatched, so the fault is ours and must cost no row.
+            if failure.status == "resource_exceeded":
+                raise
+        return None
 
     def widened(
         self,
@@ -54,12 +60,14 @@ class Reference:
         if wide is None:
             return self._call(values, contextlib.nullcontext(), shaker=shaker, keep=keep)
         widening = Widening(wide, self.habits, self._coarsest_eps, shaker)
-        return self._call(values, widening.applied(), wide, shaker, keep, widening.twin_of)
+        return self._call(
+            values, _eagerly(widening.applied()), wide, shaker, keep, widening.twin_of
+        )
 
     def unrounded(self, values: Values, wide: torch.dtype, keep: Keep) -> Values:
         """What a kernel would give that skipped the reference's deliberate rounding."""
         widening = Widening(wide, self.habits)
-        return self._call(values, widening.applied(), wide, None, keep, widening.twin_of)
+        return self._call(values, _eagerly(widening.applied()), wide, None, keep, widening.twin_of)
 
     def _call(
         self,
@@ -139,3 +147,13 @@ def blaming_reference() -> Iterator[None]:
         yield
     except Failure as failure:
         raise as_reference_failure(failure) from None
+
+
+@contextlib.contextmanager
+def _eagerly(mode: AbstractContextManager[object]) -> Iterator[None]:
+    """A compiled reference would be compiled again for each dtype, with our mode traced into it."""
+    with contextlib.ExitStack() as stack:
+        if "torch._dynamo" in sys.modules:  # Importing it takes seconds.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        with mode:
+            yield

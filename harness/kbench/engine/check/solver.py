@@ -32,12 +32,13 @@ class Solver:
         self._workload = workload = kernel.workload
         self._check = check
         heartbeat.beat("running the reference")
-        native, again = self._reference.as_written(values), self._reference.recorded(values)
+        native = self._reference.as_written(values)
         self._layout = {name: (result.shape, result.dtype) for name, result in native.items()}
         floats = [name for name, result in native.items() if result.is_floating_point()]
         self._close = [] if workload.exact else floats
-        varying = [name for name in native if not same_bits(native[name], again[name])]
-        del again
+        # Being recorded can turn off a fast path, so a difference there is tried again.
+        varying = _differing(native, self._reference.recorded(values))
+        varying = varying and _differing(native, self._reference.as_written(values))
         self._arithmetic = Precision.named(workload.precision)
         self._narrowed = False
         self._wide, oracle = self._widest(values)
@@ -164,6 +165,10 @@ class Solver:
             if failure.status == "resource_exceeded":
                 raise
         return unstable
+
+
+def _differing(first: Values, second: Values | None) -> list[str]:
+    return [name for name in first if not (second and same_bits(first[name], second[name]))]
 
 
 def _mend_overflow(oracle: torch.Tensor, native: torch.Tensor) -> None:

@@ -166,7 +166,7 @@ class _Judge:
             base = (size * allowance.base.rtol).add_(allowance.base.atol)
             if float((excess := (gap - base).relu_().nan_to_num_(0.0, 0.0)).max()) > 0:
                 self._excess = self._excess or Histogram(allowance.bands)
-                self._excess.add(band, excess.abs_())
+                self._excess.add(band, excess)
             torch.minimum(allowed, base.add_(self._limits.index_select(0, band)), out=allowed)
         return allowed
 
