@@ -217,7 +217,7 @@ def test_the_exact_answer_of_a_module_passes(build, dtype):
     "reference",
     [
         lambda x: x[:0] * 2,
-        lambda x: x * 1e-42,
+        lambda x: x * torch.logspace(-44, 0, 64),
         lambda x: x * math.nan,
         lambda x: (x.double() * 200).exp(),
         lambda x: x[x > 0],
