@@ -68,13 +68,13 @@ class Noise:
             self.reference_error = max(self.reference_error, float(error.max()))
             # The base covers the rounding of the result, which must not count four times more.
             error.sub_(size, alpha=self._stored.eps / 2).relu_()
-            self._reference.add(self._bands.of(size), error)
+            self._reference.add(self._bands.keys_of(size), error)
 
     def add_shaken(self, result: torch.Tensor) -> None:
         self._shakes += 1
         for got, right in chunks(result, self._oracle):
             shift = magnitudes(got.to(right.dtype) - right)
-            self._shifts.add(self._bands.of(magnitudes(right)), shift)
+            self._shifts.add(self._bands.keys_of(magnitudes(right)), shift)
 
     @property
     def wants_shaking(self) -> bool:

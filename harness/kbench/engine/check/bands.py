@@ -47,11 +47,15 @@ class Bands:
         self.keys: Ranks = np.flatnonzero(kept)
         self.sizes: Ranks = counts.numpy()[kept]
         self.ceilings = _lower_edges(self.keys + 1, self.dtype, _BAND_SHIFT)
-        self._numbers = torch.from_numpy(kept.cumsum() - 1).to(self.device, torch.int32)
 
-    def of(self, magnitude: torch.Tensor) -> torch.Tensor:
-        """The band of each element."""
-        return self._numbers.index_select(0, _keys(magnitude, _BAND_SHIFT))
+    def keys_of(self, magnitude: torch.Tensor) -> torch.Tensor:
+        return _keys(magnitude, _BAND_SHIFT)
+
+    def by_key(self, each_band: Table) -> torch.Tensor:
+        """A figure for each band, as a tensor that `keys_of` can index."""
+        spread = np.zeros(self.keys[-1] + 1)
+        spread[self.keys] = each_band
+        return torch.from_numpy(spread).to(self.device, self.dtype)
 
     def typical(self, share: float) -> float:
         """A magnitude that this share of the elements other than zero stay under."""
@@ -65,17 +69,21 @@ class Histogram:
     def __init__(self, bands: Bands) -> None:
         self._bands = bands
         self._width = _key_count(bands.dtype, _BIN_SHIFT)
-        cells = len(bands.sizes) * self._width
+        # The rows run from the least key other than 0 to the greatest, so no lookup is needed.
+        self._skipped = int(bands.keys[1]) - 1 if len(bands.keys) > 1 else 0
+        self._rows = (bands.keys - self._skipped).clip(0)
+        cells = (int(self._rows[-1]) + 1) * self._width
         self._counts = torch.zeros(cells, dtype=torch.int64, device=bands.device)
 
-    def add(self, band: torch.Tensor, errors: torch.Tensor) -> None:
+    def add(self, keys: torch.Tensor, errors: torch.Tensor) -> None:
         """The errors must be finite. Even a zero loses its sign, which would make a wild key."""
-        cells = _keys(errors.abs(), _BIN_SHIFT).add_(band, alpha=self._width)
+        rows = (keys - self._skipped).relu_()
+        cells = _keys(errors.abs(), _BIN_SHIFT).add_(rows, alpha=self._width)
         self._counts += cells.bincount(minlength=len(self._counts))
 
     def largest(self, ranks: Ranks, *, round_up: bool) -> Table:
         """For each band and each rank k, the kth largest error. Beyond the last it is 0."""
-        return self._ranked(self._counts.cpu().numpy().reshape(-1, self._width), ranks, round_up)
+        return self._ranked(self._by_band(), ranks, round_up)
 
     def variety(self) -> int:
         """How many different sizes of error there are. Copies of one value add none."""
@@ -83,8 +91,12 @@ class Histogram:
 
     def median(self) -> float:
         """The median of all the bands together."""
-        counts = self._counts.cpu().numpy().reshape(-1, self._width).sum(0, keepdims=True)
+        counts = self._by_band().sum(0, keepdims=True)
         return float(self._ranked(counts, counts.sum(1) // 2 + 1, round_up=True)[0, 0])
+
+    def _by_band(self) -> Ranks:
+        counts: Ranks = self._counts.cpu().numpy().reshape(-1, self._width)[self._rows]
+        return counts
 
     def _ranked(self, counts: Ranks, ranks: Ranks, round_up: bool) -> Table:
         from_the_top = counts[:, ::-1].cumsum(1)

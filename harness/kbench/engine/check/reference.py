@@ -59,6 +59,8 @@ class Reference:
         """`keep` must copy each result, since the reference may use its own tensor again."""
         if wide is None:
             return self._call(values, contextlib.nullcontext(), shaker=shaker, keep=keep)
+        if shaker is None:
+            self._release(values)
         widening = Widening(wide, self.habits, self._coarsest_eps, shaker)
         return self._call(
             values, _eagerly(widening.applied()), wide, shaker, keep, widening.twin_of
@@ -83,7 +85,6 @@ class Reference:
         def widened(dtype: torch.dtype) -> torch.dtype:
             return wide if wide and is_narrower(dtype, wide) else dtype
 
-        self._release(values)
         with kernel.context.active():
             tensors = {n: t.to(widened(t.dtype), copy=True) for n, t in values.items()}
             for spec in workload.inputs:
@@ -104,13 +105,12 @@ class Reference:
                 for name in (*kernel.binding.destinations, *workload.mutates)
             }
             del tensors, arguments  # The copies below would otherwise set the memory peak.
-            self._release(values)
+            if wide == torch.float64:
+                self._release(values)
             adopt = kernel.language.adopt
             for name in list(returned):
                 results[name] = adopt(name, twin_of(returned.pop(name)), torch.float64).tensor
-            kept = {name: keep(name, results.pop(name)) for name in list(results)}
-        self._release(values)
-        return kept
+            return {name: keep(name, results.pop(name)) for name in list(results)}
 
     def _release(self, values: Values) -> None:
         """The host's allocator keeps freed blocks, which seldom fit the next request."""

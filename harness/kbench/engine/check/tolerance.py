@@ -109,10 +109,8 @@ class _Judge:
         self._tolerance = expected.tolerance
         self._allowance = allowance = expected.allowance
         if allowance:
-            limits = allowance.limits[:, 0].copy() if limits is None else limits
-            self._limits = torch.from_numpy(limits).to(
-                allowance.bands.device, allowance.bands.dtype
-            )
+            own = allowance.limits[:, 0] if limits is None else limits
+            self._limits = allowance.bands.by_key(own)
         self._excess: Histogram | None = None
         self._offset = 0
         self.fault = Fault()
@@ -162,12 +160,12 @@ class _Judge:
     def _allowed(self, gap: torch.Tensor, size: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
         allowed = (size * tolerance.rtol).add_(tolerance.atol)
         if allowance := self._allowance:
-            band = allowance.bands.of(size)
+            keys = allowance.bands.keys_of(size)
             base = (size * allowance.base.rtol).add_(allowance.base.atol)
             if float((excess := (gap - base).relu_().nan_to_num_(0.0, 0.0)).max()) > 0:
                 self._excess = self._excess or Histogram(allowance.bands)
-                self._excess.add(band, excess)
-            torch.minimum(allowed, base.add_(self._limits.index_select(0, band)), out=allowed)
+                self._excess.add(keys, excess)
+            torch.minimum(allowed, base.add_(self._limits.index_select(0, keys)), out=allowed)
         return allowed
 
     def _note_fault(self, used: torch.Tensor, allowed: torch.Tensor, most: float) -> None:
