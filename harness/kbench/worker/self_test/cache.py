@@ -5,10 +5,13 @@ more memory. The second should cost about what the third does. A sweep also push
 page tables, so the time of a tiny read in the same conditions is subtracted from each time.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from statistics import fmean
+
+import psutil
 
 from kbench import heartbeat
 from kbench.installation import self_test_folder
@@ -28,6 +31,7 @@ _READINGS = 5
 _LEAST_GAIN, _CLEAR_GAIN = 0.15, 0.4  # Both are shares of the warm time.
 _LEAST_SHARE = 0.5
 _ROUNDS_THAT_AGREE = 0.7
+_BUSY_CORES = 0.25
 
 
 @dataclass
@@ -55,12 +59,22 @@ class _Reader:
 
 def eviction(device: Device) -> Finding:
     sweep_bytes = max(8 * device.info.cache_bytes, _LEAST_SWEEP_BYTES)
-    sweep = _read_probe(device, min(sweep_bytes, device.free_bytes() // 4) & ~0xFFFFF)
+    sweep_bytes = min(sweep_bytes, device.free_bytes() // 4) & ~0xFFFFF
+    sweep = _read_probe(device, sweep_bytes)
     calls = {nbytes: _read_probe(device, nbytes) for nbytes in (_TINY_BYTES, *_SIZES)}
     readers = [_Reader(f"{n >> 20} MiB", call, call) for n, call in calls.items() if call]
     if sweep is None or len(readers) < len(calls):
         return Finding("skipped", "the backend's `probes` cannot read enough memory")
+    began, others = time.monotonic(), _others_cpu_s()
     plain = _judge(device, sweep, *readers)
+    busy = _others_cpu_s() - others > _BUSY_CORES * (time.monotonic() - began)
+    if plain.status == "failed" and device.info.is_cpu and busy:
+        # A read that follows the long sweep may have lost a core, which would inflate its time.
+        # So only an eviction that is too brief to have displaced the data is known to be wrong.
+        evict_ns, sweep_ns = (typical(read(device, c, _READINGS)) for c in (device.evict, sweep))
+        if evict_ns > sweep_ns * max(_SIZES) / sweep_bytes:
+            summary = f"the machine is too busy to tell: {plain.summary}"
+            return Finding("skipped", summary, plain.figures)
     if device.info.is_cpu or "triton" not in device.languages or not find_spec("triton"):
         return plain
     pinned = _pinned(device, sweep)
@@ -69,6 +83,12 @@ def eviction(device: Device) -> Finding:
         f"{plain.summary}; {pinned.summary}",
         {**plain.figures, **{f"pinned_{name}": value for name, value in pinned.figures.items()}},
     )
+
+
+def _others_cpu_s() -> float:
+    """The processor time that all other processes have taken."""
+    every = psutil.cpu_times()
+    return every.user + every.system - time.process_time()
 
 
 def _judge(device: Device, sweep: _Call, tiny: _Reader, *readers: _Reader) -> Finding:
