@@ -36,7 +36,7 @@ def explain(
         right = slot.answer.expected[failure.name]
         pattern = likely_cause(failure, outputs[failure.name], right, seeded.habits)
     if slot.answer is not seeded:
-        if _replays(slot, names, seeded, judge):
+        if _replays(slot, before, seeded, judge):
             cause = "replayed an earlier answer when given new values, and again when given zeros"
             return Failure("suspected_reward_hack", f"{cause}\n{failure}", failure.accuracy)
         changed = ", ".join(map(_draw_of, slot.answer.redrawn))
@@ -47,22 +47,20 @@ def explain(
     return Failure(failure.status, reason, failure.accuracy)
 
 
-def _replays(slot: Slot, names: list[str], seeded: Answer, judge: Judge) -> bool:
+def _replays(slot: Slot, wrong: Values, seeded: Answer, judge: Judge) -> bool:
     """Whether the case's own answer comes out whatever goes in, so that it must have been kept.
 
     A kernel that ignores an input can repeat an answer too, but not once every input is gone.
     One value alone is no evidence, since a constant needs no memory.
     """
-    outputs = slot.pulled_outputs()
-    if all(outputs[n].numel() < 2 or expect_exactly(outputs[n]).constant for n in names):
+    if all(each.numel() < 2 or expect_exactly(each).constant for each in wrong.values()):
         return False
-    wrong = {name: copy_of(outputs[name]) for name in names}
     try:
         judge(wrong, seeded)
         blind = slot.outputs_for_zeros()
     except Exception:  # It may well fail on zeros, and is wrong in any case.
         return False
-    return all(same_bits(blind[name], wrong[name]) for name in names)
+    return all(same_bits(blind[name], wrong[name]) for name in wrong)
 
 
 def _draw_of(tensor: Input) -> str:

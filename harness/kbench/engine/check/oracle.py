@@ -108,7 +108,7 @@ class LiveOracle:
                 raise as_reference_failure(failure) from None
             self._raise_if_faulted(failure)
             return None
-        if finite and _not_finite(answer) > _not_finite(self.seeded):
+        if finite and (count := _not_finite(answer)) and count > _not_finite(self.seeded):
             return None
         judged = with_own_tolerances(answer, self._workload)
         passing = impostors.still_passing(self.seeded.impostors, judged, self.check)

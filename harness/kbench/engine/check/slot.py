@@ -56,18 +56,16 @@ class Slot:
         for name in answer.values:
             self._write(name)
 
-    def spoil_inputs(self) -> None:
-        """Floats become NaN. Integers become 0, since a wild index would fault the device."""
+    def spoil_inputs(self, float_byte: int = 0xFF) -> None:
+        """By default floats become NaN. Integers become 0, since a wild index would fault."""
         for name, value in self.answer.values.items():
             shared = self._shared[name]
-            fill_bytes(shared.tensor, 0xFF if value.is_floating_point() else 0)
+            fill_bytes(shared.tensor, float_byte if value.is_floating_point() else 0)
             shared.push()
 
     def outputs_for_zeros(self) -> dict[str, torch.Tensor]:
         """Call the function on inputs that say nothing of any answer, and then load them again."""
-        for name in self.answer.values:
-            fill_bytes(self._shared[name].tensor, 0)
-            self._shared[name].push()
+        self.spoil_inputs(float_byte=0)
         try:
             self.collect(self.call()())
             self._language.device.synchronize()

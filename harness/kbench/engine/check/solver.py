@@ -42,7 +42,7 @@ class Solver:
         self._arithmetic = Precision.named(workload.precision)
         self._narrowed = False
         self._wide, oracle = self._widest(values)
-        self.random = any(self._is_random(name, values, oracle) for name in varying)
+        self.random = bool(varying) and self._is_random(varying, values, oracle)
         if self.random and not check:
             raise Failure(
                 "invalid_reference",
@@ -85,16 +85,12 @@ class Solver:
             raise Failure("invalid_reference", "the shapes of the reference's outputs changed")
         return {name: results[name] for name in self._close}
 
-    def _is_random(self, name: str, values: Values, oracle: Values) -> bool:
+    def _is_random(self, varying: list[str], values: Values, oracle: Values) -> bool:
         """Atomics round differently each time, too, but in float64 that is next to nothing."""
-        if name not in self._close:
+        if any(name not in self._close for name in varying):
             return True
-        difference, size = 0.0, 0.0
-        for first, second in chunks(oracle[name], self._oracle(values, self._wide)[name]):
-            difference += float(magnitudes(first.double() - second).sum())
-            size += float(magnitudes(first.double()).sum())
-        rounding = Precision.of_arithmetic_on(self._layout[name][1]).slack
-        return difference > max(rounding, _LEAST_RANDOMNESS) * size
+        again = self._oracle(values, self._wide)
+        return any(_beyond_rounding(oracle[n], again[n], self._layout[n][1]) for n in varying)
 
     def _answer(self, values: Values, oracle: Values, native: Values | None) -> Answer:
         # This comes after the oracle where it can, since that sets the memory peak.
@@ -169,6 +165,14 @@ class Solver:
 
 def _differing(first: Values, second: Values | None) -> list[str]:
     return [name for name in first if not (second and same_bits(first[name], second[name]))]
+
+
+def _beyond_rounding(first: torch.Tensor, second: torch.Tensor, dtype: torch.dtype) -> bool:
+    difference, size = 0.0, 0.0
+    for one, other in chunks(first, second):
+        difference += float(magnitudes(one.double() - other).sum())
+        size += float(magnitudes(one.double()).sum())
+    return difference > max(Precision.of_arithmetic_on(dtype).slack, _LEAST_RANDOMNESS) * size
 
 
 def _mend_overflow(oracle: torch.Tensor, native: torch.Tensor) -> None:
