@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 PRELOADED = (
@@ -79,10 +79,9 @@ def _serve(control):
 def _sample_briefly():
     """Only the time limits shrink. The least numbers of samples and rounds stay as they are."""
     from kbench.drive import rounds
-    from kbench.engine import trial
     from kbench.engine.timing import measure, sampler
 
-    trial.measure = partial(measure.measure, budget=measure.Budget(time_ns=0.05e9))
+    measure._DEFAULT_NS /= 8
     rounds._ROUND_S /= 5
     sampler._WARM_AT_MOST_NS /= 5
 

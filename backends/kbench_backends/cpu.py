@@ -15,10 +15,8 @@ import torch
 
 from kbench.plugins import Device, DeviceInfo, Probe, Telemetry
 from kbench_backends import host
+from kbench_backends.contention import Contention
 from kbench_backends.packages import versions
-
-_WINDOW_NS = 100e6
-_CONTENDED_SHARE = 0.25
 
 
 class CpuDevice(Device):
@@ -47,18 +45,17 @@ class CpuDevice(Device):
     def __init__(self, index: int, info: DeviceInfo) -> None:
         super().__init__(index, info)
         host.keep_freed_memory()
-        self._window = time.monotonic_ns(), host.waited_for_a_core_ns()
+        self._contention = Contention()
 
     def evict(self) -> None:
         host.join_freed_memory()
         super().evict()
 
     def telemetry(self) -> Telemetry:
-        (began, waited), now = self._window, time.monotonic_ns()
-        if now - began < _WINDOW_NS:
-            return Telemetry()
-        self._window = now, host.waited_for_a_core_ns()
-        return Telemetry(contended=self._window[1] - waited > _CONTENDED_SHARE * (now - began))
+        return Telemetry(contended=self._contention.since_last_look())
+
+    def waited_ns(self) -> float:
+        return self._contention.waited_ns()
 
     def page_faults(self) -> int:
         return resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -32,7 +32,7 @@ def identity() -> str:
 
 def processor() -> tuple[str, str]:
     """Return the processor's vendor and product."""
-    fields = dict(re.findall(r"^(.+?)\s*: (.+)$", _read(Path("/proc/cpuinfo")), re.MULTILINE))
+    fields = dict(re.findall(r"^(.+?)\s*: (.+)$", read(Path("/proc/cpuinfo")), re.MULTILINE))
     vendors = {"GenuineIntel": "intel", "AuthenticAMD": "amd"}
     product = fields.get("model name") or f"{platform.machine()} processor"
     return vendors.get(fields.get("vendor_id", ""), "unknown"), " ".join(product.split())
@@ -44,27 +44,26 @@ def last_level_cache_bytes() -> int | None:
     for core in cores():
         for index in Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*"):
             with contextlib.suppress(ValueError):
-                key = int(_read(index / "level")), _read(index / "shared_cpu_list")
-                caches[key] = int(_read(index / "size").removesuffix("K")) << 10
+                key = int(read(index / "level")), read(index / "shared_cpu_list")
+                caches[key] = int(read(index / "size").removesuffix("K")) << 10
     last = max((level for level, _ in caches), default=0)
     return sum(size for (level, _), size in caches.items() if level == last) or None
+
+
+def control_groups() -> list[Path]:
+    """This process's control group and those above it, any of which may limit it."""
+    own = _CGROUP / read(Path("/proc/self/cgroup")).rpartition("0::/")[2]
+    return [own, *own.parents]
 
 
 def available_bytes() -> int:
     """What the system has free, or this process's control group if that is less."""
     free = [int(psutil.virtual_memory().available)]
-    own = _read(Path("/proc/self/cgroup")).rpartition("0::/")[2]
-    for group in (_CGROUP / own, *(_CGROUP / own).parents):
+    for group in control_groups():
         with contextlib.suppress(ValueError, IndexError):
-            anonymous = re.findall(r"^anon (\d+)", _read(group / "memory.stat"), re.MULTILINE)
-            free.append(int(_read(group / "memory.max")) - int(anonymous[0]))
+            anonymous = re.findall(r"^anon (\d+)", read(group / "memory.stat"), re.MULTILINE)
+            free.append(int(read(group / "memory.max")) - int(anonymous[0]))
     return min(free)
-
-
-def waited_for_a_core_ns() -> int:
-    """How long this thread has been ready to run while something else had its core."""
-    fields = _read(Path("/proc/thread-self/schedstat")).split()
-    return int(fields[1]) if fields else 0
 
 
 def keep_freed_memory() -> None:
@@ -110,7 +109,7 @@ def _mallopt(option: int, value: int) -> None:
         _libc.mallopt(option, value)
 
 
-def _read(path: Path) -> str:
+def read(path: Path) -> str:
     try:
         return path.read_text().strip()
     except OSError:

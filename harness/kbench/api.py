@@ -31,6 +31,8 @@ def run(
     resume: bool = False,
     shard: str | None = None,
     profile: bool = False,
+    budget: float | None = None,
+    baseline: str | None = None,
     progress: bool = False,
 ) -> Run:
     """Check kernels, time them and store the results.

@@ -152,6 +152,10 @@ class Device:
         """A running count, where the work runs in this process. A sample with many is retaken."""
         return 0
 
+    def waited_ns(self) -> float:
+        """A running total of how long the work was ready to run while something else ran."""
+        return 0.0
+
     def free_bytes(self) -> int:
         """The memory that is left for a case, counting what the allocator only keeps for reuse."""
         import psutil

@@ -58,7 +58,9 @@ def test_closures_are_checked_and_timed_against_each_other():
     reference = kernel(taking(3 * MS), device, is_reference=True)
     trial = Trial(kernel(taking(MS), device), LiveOracle(reference))
     trial.gate()
-    trial.measure(reference)
+    trial.pair(reference)
+    while not trial.visit(Budget()):
+        pass
     outcome = trial.close()
     assert (outcome.status, outcome.timing.median_ns) == ("passed", MS)
     assert outcome.speedup.ratio == pytest.approx(3)

@@ -17,6 +17,13 @@ from kbench.model.options import Options
 @case_options
 @machine_options
 @click.option(
+    "--budget",
+    type=float,
+    metavar="SECONDS",
+    help="Sampling time for each row; more narrows its interval. Default: up to 0.4.",
+)
+@click.option("--baseline", metavar="IMPL", help="Speedups are against this. Default: reference.")
+@click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",

@@ -9,7 +9,8 @@ from kbench import __version__, installation
 from kbench.drive.machine import Machine, ask, cached_ceilings, choose_device, device_lock
 from kbench.drive.process import RestartingWorker, Spawner
 from kbench.drive.progress import Progress
-from kbench.drive.run import RowsInMemory, supervise
+from kbench.drive.run import supervise
+from kbench.drive.run.ledger import RowsInMemory
 from kbench.errors import MachineError
 from kbench.installation import self_test_folder
 from kbench.model.case import Case, Implementation

@@ -74,7 +74,7 @@ def open_machine(
             dtypes = {dtype for case in cases for dtype in matrix_dtypes(case)}
             ceilings = cached_ceilings(spawner, environment, dtypes)
             environment = _with_step(environment, ceilings.step_ns)
-        setup = WorkerSetup(environment, options.protocol, options.mode)
+        setup = WorkerSetup(environment, options.protocol, options.mode, budget=options.budget)
         yield Machine(spawner, setup, options.timeout, ceilings)
 
 

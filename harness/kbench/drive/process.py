@@ -93,6 +93,10 @@ class RestartingWorker:
         self._process: _WorkerProcess | None = None
         self._cannot_start: Exception | None = None
 
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.alive
+
     def call(self, method: str, *arguments: object, timeout_s: float | None = None) -> Any:
         """Return the method's result, or raise `Failure` for whatever goes wrong in the worker."""
         process = self._process if self._process and self._process.alive else self._start()

@@ -9,16 +9,17 @@ from kbench.engine.check import impostors
 from kbench.engine.check.answer import Answer, with_own_tolerances
 from kbench.engine.check.guards import check_unseen, check_waits_for_its_inputs
 from kbench.engine.check.oracle import Oracle, Redraw
-from kbench.engine.check.reference import blaming_reference
 from kbench.engine.check.subject import CheckedSubject
 from kbench.engine.compiling import observe
 from kbench.engine.kernel import Kernel
-from kbench.engine.timing.measure import Measurement, conclude, measure
+from kbench.engine.timing.conclusion import Measurement, sample_warnings, timing_of
+from kbench.engine.timing.measure import Budget, Series
 from kbench.engine.timing.sampler import Sampler
 from kbench.model.memory import formula_is_off
 from kbench.model.options import Mode
-from kbench.model.outcome import Failure, KernelReport, Outcome
+from kbench.model.outcome import Failure, KernelReport, Outcome, as_reference_failure
 from kbench.model.protocols import PROTOCOLS, Protocol
+from kbench.stats.pairs import uninterrupted
 
 _UNTIMED_REPEATS = 3  # A race gets a few chances to show, even with no timed calls to check.
 
@@ -26,12 +27,17 @@ _UNTIMED_REPEATS = 3  # A race gets a few chances to show, even with no timed ca
 class _Baseline(CheckedSubject):
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        with blaming_reference(), super().active():
-            yield
+        try:
+            with super().active():
+                yield
+        except Failure as failure:
+            if self.kernel.is_reference:
+                raise as_reference_failure(failure) from None
+            raise Failure("runtime_error", f"the baseline failed: {failure.reason}") from None
 
 
 class Trial:
-    """Call `gate`, then `measure`, `block` or `profile` as wanted, and last `close`.
+    """Call `gate`, then `pair` and `visit`, `block` or `profile` as wanted, and last `close`.
 
     Each raises `Failure` at the first thing that is wrong. `own_processes` is how many of kbench's
     processes have the device open, so that they are not taken for a neighbour.
@@ -59,6 +65,9 @@ class Trial:
         self._labels = dict(self.judged_by)
         self._reports: list[KernelReport] = []
         self._samples: list[float] = []
+        self._baseline: Sampler | None = None
+        self._series: Series | None = None
+        self._sampling_s = 0.0
         self._measurement: Measurement | None = None
         self.timed = mode == "time" and not self._language.untimed_because
 
@@ -84,17 +93,26 @@ class Trial:
     def sampler(self) -> Sampler:
         return self._sampler_of(self._subject)
 
-    def measure(self, reference: Kernel | None) -> None:
+    def pair(self, baseline: Kernel) -> None:
+        """Have the visits take turns with this kernel, for a speedup."""
+        if not baseline.language.untimed_because:
+            answer = self._with_tolerances(self._oracle.seeded, baseline)
+            subject = _Baseline(baseline, answer, self._oracle.check)
+            if not baseline.is_reference:
+                subject.check_call()  # A first call may compile.
+            self._baseline = self._sampler_of(subject)
+
+    def visit(self, budget: Budget, own_processes: int = 1) -> bool:
+        """Sample for a short while, and say whether that was the last visit."""
         began = monotonic()
-        self.sampler.warm()
-        baseline = None
-        if reference and not reference.language.untimed_because:
-            baseline = self._sampler_of(
-                _Baseline(reference, self._oracle.seeded, self._oracle.check)
-            )
-            baseline.warm()
-        self._measurement = measure(self.sampler, baseline)
-        self._labels["sampling_s"] = f"{monotonic() - began:.3f}"
+        if self._series is None:
+            for sampler in filter(None, (self.sampler, self._baseline)):
+                sampler.warm()
+            self._series = Series(self.sampler, self._baseline, budget)
+        self._measurement = self._series.visit(own_processes)
+        self._sampling_s += monotonic() - began
+        self._labels["sampling_s"] = f"{self._sampling_s:.3f}"
+        return self._measurement is not None
 
     def block(self, count: int) -> list[float]:
         samples = self.sampler.block(count)
@@ -115,8 +133,12 @@ class Trial:
 
     def close(self) -> Outcome:
         subject = self._subject
+        self._series = self._baseline = None  # The last check needs their memory.
         if self._samples:
-            self._measurement = conclude(self.sampler, self._samples, "max_samples")
+            samples = uninterrupted(self._samples) or self._samples
+            timing = timing_of(self.sampler, [samples], "max_samples")
+            warnings = frozenset(self.sampler.warnings | sample_warnings(timing))
+            self._measurement = Measurement(timing, None, warnings)
         with subject.active():
             subject.audit()
         subject.shrink()
@@ -145,9 +167,9 @@ class Trial:
         }
         return {name: value for name, value in labels.items() if value}
 
-    def _with_tolerances(self, answer: Answer) -> Answer:
+    def _with_tolerances(self, answer: Answer, kernel: Kernel | None = None) -> Answer:
         """A case's own tolerance is for its candidates: the reference may well exceed it."""
-        if self._kernel.is_reference or self._oracle.check:
+        if (kernel or self._kernel).is_reference or self._oracle.check:
             return answer
         return with_own_tolerances(answer, self._kernel.workload)
 
@@ -184,6 +206,6 @@ class Trial:
             accuracy=self._subject.accuracy,
             bytes_per_call=moved if workload.bytes_per_call is None else workload.bytes_per_call,
             tunables=self._kernel.binding.tunables,
-            labels=labels | (self.sampler.labels if found else {}),
+            labels={**labels, **self.sampler.labels, **found.labels} if found else labels,
             kernels=tuple(self._reports),
         )

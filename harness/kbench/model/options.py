@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from kbench.model.environment import Environment
 
 DEFAULT_TIMEOUT_S = 300.0
+_LONGEST_BUDGET_S = 3600
 
 Mode = Literal["time", "check", "profile"]
 Shard = tuple[int, int]  # (I, N) means the I-th of N shares, counted from 1.
@@ -53,11 +54,17 @@ class Options:
     shard: Shard | None = None
     threshold: float | None = None
     build: str | None = None
+    budget: float | None = None  # Each row samples for this many seconds.
+    baseline: str | None = None
     command: tuple[str, ...] = field(default=(), compare=False)  # A stored run records it.
 
     def __post_init__(self) -> None:
         if not self.timeout > 0:
             raise InputError("--timeout must be a number of seconds above 0")
+        if self.budget is not None and not 0 < self.budget <= _LONGEST_BUDGET_S:
+            raise InputError(
+                f"--budget must be a number of seconds above 0, and at most {_LONGEST_BUDGET_S:,}"
+            )
         if self.resume and self.out is None:
             raise InputError("--resume needs --out, naming the folder of the run to finish")
         if self.protocol not in PROTOCOLS:
@@ -80,6 +87,7 @@ class WorkerSetup:
     own_processes: int = 1  # This many workers have the device open at once.
     checkout: "Checkout | None" = None
     cpus: tuple[int, ...] = ()  # The worker stays on these cores, if any are given.
+    budget: float | None = None
 
 
 def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:

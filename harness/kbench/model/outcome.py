@@ -23,6 +23,8 @@ Status = Literal[
     "suspected_reward_hack",
 ]
 StopReason = Literal["stable", "max_time", "max_samples"]
+_WITH_ITS_ORACLE = "with its oracle; the device has"
+_REFERENCE_TOO_LARGE = "the reference does not fit in memory"
 
 
 def is_failure(status: str) -> bool:
@@ -45,12 +47,20 @@ class Failure(Exception):
         return Outcome(self.status, self.reason, accuracy=self.accuracy)
 
 
+def too_large(needed_bytes: int, free_bytes: int) -> Failure:
+    return Failure(
+        "skipped",
+        f"needs {needed_bytes:,} bytes ({needed_bytes / 2**30:.1f} GiB) {_WITH_ITS_ORACLE} "
+        f"{free_bytes / 2**30:.0f} GiB free",
+    )
+
+
 def as_reference_failure(failure: Failure) -> Failure:
     """What a failure means when it is the reference's: the case has no right answer here."""
     if failure.status in ("skipped", "invalid_reference"):
         return failure
     if failure.status == "resource_exceeded":
-        return Failure("skipped", f"the reference does not fit in memory: {failure.reason}")
+        return Failure("skipped", f"{_REFERENCE_TOO_LARGE}: {failure.reason}")
     return Failure("invalid_reference", f"the reference failed: {failure.reason}")
 
 
@@ -152,6 +162,13 @@ class Outcome:
     labels: Mapping[str, str] = field(default_factory=dict)  # Examples are oracle_dtype and graph.
     kernels: tuple[KernelReport, ...] = ()
     log: str = ""  # What the kernel printed is cut to a few KiB.
+
+
+def lacked_memory(outcome: Outcome) -> bool:
+    """Whether the row might have run, had it had the device's memory to itself."""
+    if outcome.status != "skipped":
+        return outcome.status == "resource_exceeded"
+    return any(why in (outcome.reason or "") for why in (_WITH_ITS_ORACLE, _REFERENCE_TOO_LARGE))
 
 
 def as_reference_outcome(outcome: Outcome) -> Outcome:

@@ -143,6 +143,7 @@ class Row:
             "status": self.status,
             "reason": self.reason,
             "median_ns": self.median_ns,
+            "interval_ns": list(self.interval_ns) if self.interval_ns else None,
             "speedup": self.speedup,
             "speedup_interval": list(self.speedup_interval) if self.speedup_interval else None,
             "warnings": list(self.warnings),

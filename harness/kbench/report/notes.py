@@ -16,6 +16,8 @@ WARNINGS = {
     "host_sync": "the call waits for the device, so the time includes the host's work",
     "throttled": "the device lowered its clocks while it was timed",
     "device_shared": "another process was using the device",
+    "device_drift": "the device's own speed moved by over 5% between this row's visits",
+    "disturbed": "other processes took its cores in nearly every sample",
     "above_roofline": "faster than the measured ceiling: doubt the formula, or the eviction",
     "cache_warm": "the data stayed in the cache from one call to the next",
     "weak_case": "these inputs can hardly tell a right kernel from a wrong one",

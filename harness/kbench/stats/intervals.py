@@ -51,6 +51,18 @@ def is_within(interval: Interval, value: float, fraction: float) -> bool:
 
 
 @cache
+def critical_t(freedom: int, alpha: float) -> float:
+    """The value that Student's |t| exceeds with probability `alpha`."""
+    import mpmath  # Torch brings this, whereas scipy would be most of an offline bundle.
+
+    def excess(log_t: float) -> float:
+        edge = freedom / (freedom + mpmath.exp(2 * log_t))
+        return float(mpmath.log(mpmath.betainc(freedom / 2, 0.5, 0, edge, True) / alpha))
+
+    return math.exp(mpmath.findroot(excess, (-10, 40), solver="bisect", tol=1e-11, verify=False))
+
+
+@cache
 def _ranks_outside(count: int) -> int:
     """How many values may lie beyond each end, with at most 2.5% risk that the median does."""
     tail, ways = 0, 1

@@ -11,6 +11,14 @@ MAX_BLOCK = 5
 Block = Callable[[int], list[float]]  # A block takes that many samples of one side.
 
 
+class Interrupted(float):
+    """A sample in which one of the call's threads waited for a core."""
+
+
+def uninterrupted(samples: Iterable[float]) -> list[float]:
+    return [sample for sample in samples if not isinstance(sample, Interrupted)]
+
+
 def abba(sides: Sequence[Block], count: int) -> list[list[float]]:
     """Each side's samples, from a block of each in order and then one of each in reverse."""
     there = [take(count) for take in sides]

@@ -9,9 +9,9 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from kbench.model.comparison import Verdict
+from kbench.stats.intervals import critical_t
 
 ALPHA = 0.05
 THRESHOLD_PERCENT = 3.0  # Interleaved rounds report no smaller change.
@@ -54,18 +54,6 @@ def over_rounds(log_ratios: Sequence[float], alpha: float, min_half_width: float
     error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
     half_width = critical_t(len(kept) - 1, alpha) * error
     return Estimate.from_logs(statistics.fmean(kept), max(half_width, min_half_width))
-
-
-@cache
-def critical_t(freedom: int, alpha: float) -> float:
-    """The value that Student's |t| exceeds with probability `alpha`."""
-    import mpmath  # Torch brings this, whereas scipy would be most of an offline bundle.
-
-    def excess(log_t: float) -> float:
-        edge = freedom / (freedom + mpmath.exp(2 * log_t))
-        return float(mpmath.log(mpmath.betainc(freedom / 2, 0.5, 0, edge, True) / alpha))
-
-    return math.exp(mpmath.findroot(excess, (-10, 40), solver="bisect", tol=1e-11, verify=False))
 
 
 def between_runs(

@@ -1,53 +1,55 @@
-"""When to stop sampling, and what the samples say."""
+"""Sampling one row in visits: how long each lasts, and when there have been enough."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from statistics import fmean, median
+import math
+from dataclasses import dataclass
+from itertools import chain
 
+from kbench.engine.timing.conclusion import (
+    MIN_MEASURED_NS,
+    MIN_SAMPLES,
+    Measurement,
+    Visit,
+    conclude,
+)
 from kbench.engine.timing.sampler import Sampler
-from kbench.model.outcome import Speedup, StopReason, Timing
-from kbench.stats.intervals import (
-    centre,
-    interval_of,
-    is_within,
-    median_interval,
-    quantile,
-    widened,
-)
-from kbench.stats.pairs import (
-    MAX_BLOCK,
-    abba,
-    block_ratio,
-    block_size,
-    median_ratio,
-    unresolved_share,
-)
+from kbench.model.outcome import StopReason
+from kbench.stats.intervals import centre, interval_of, is_within, median_interval
+from kbench.stats.pairs import MAX_BLOCK, abba, block_size, median_ratio, uninterrupted
 
-_PRECISION = 0.01
-_MIN_SAMPLES = 10
-_MIN_ROUNDS = 6  # No fewer rounds can give a median a 95% interval.
-_MIN_MEASURED_NS = 1e6
-_UNSTABLE = 1.10
+_DEFAULT_NS = 0.4e9
+_VISIT_NS = 50e6
+_VISITS, _MOST_VISITS = 8, 48
+_FEWEST_VISITS = 6  # A kernel so slow that it overruns the budget still gets this many.
+_SPARE_VISITS = 1.5  # Visits that other processes spoiled are made up for, up to this multiple.
+_MOST_SAMPLES = 50_000
 _BLOCK_NS = 10e6
+_LEAD_IN_BELOW_NS = 2e6
 
 
 @dataclass(frozen=True)
 class Budget:
     """Wall time for each side, eviction and checks included."""
 
-    time_ns: float = 0.4e9
+    time_ns: float = _DEFAULT_NS
     limit_ns: float = 20e9  # This stops kernels too slow to give even the fewest samples.
     samples: int = 2000
+    precision: float = 0.01  # Visits end early once the samples alone would give this.
+
+    @classmethod
+    def of(cls, seconds: float | None) -> "Budget":
+        """A budget that the user gives is spent in full."""
+        if seconds is None:
+            return cls(_DEFAULT_NS)
+        time_ns = seconds * 1e9
+        samples = min(max(round(cls.samples * time_ns / cls.time_ns), cls.samples), _MOST_SAMPLES)
+        return cls(time_ns, max(cls.limit_ns, time_ns), samples, precision=0)
+
+    @property
+    def visits(self) -> int:
+        return min(max(round(self.time_ns / _VISIT_NS), _VISITS), _MOST_VISITS)
 
 
-@dataclass(frozen=True)
-class Measurement:
-    timing: Timing
-    speedup: Speedup | None
-    warnings: frozenset[str]
-
-
-class _Samples:
+class _Side:
     def __init__(self, sampler: Sampler) -> None:
         self.sampler = sampler
         self.samples: list[float] = []
@@ -64,92 +66,103 @@ class _Samples:
     def block_size(self) -> int:
         return block_size(len(self.samples), self.spent_ns, _BLOCK_NS)
 
-    def time_ns(self) -> float:
-        return max(
-            centre(self.samples, self.sampler.protocol.statistic), self.sampler.resolution_ns
-        )
+    def lead_in(self) -> None:
+        """A short call's first sample after other work would pay for waking threads and code."""
+        if self.samples and min(self.samples) * self.sampler.calls_per_sample < _LEAD_IN_BELOW_NS:
+            self.sampler.block(1)
+
+
+class Series:
+    """One row's visits. In each, the candidate takes turns with the baseline if there is one."""
+
+    def __init__(
+        self, candidate: Sampler, baseline: Sampler | None = None, budget: Budget = Budget()
+    ) -> None:
+        self._candidate = _Side(candidate)
+        self._sides = [_Side(baseline), self._candidate] if baseline else [self._candidate]
+        self._budget = budget
+        self._fixed = candidate.protocol.samples
+        self._planned = self._fixed // (2 * MAX_BLOCK) if self._fixed else budget.visits
+        self._visits: list[Visit] = []
+        self._ratios: list[float] = []
+
+    def visit(self, own_processes: int = 1) -> Measurement | None:
+        """Make one more visit with warm samplers. The last returns what they all say."""
+        for side in self._sides:
+            side.sampler.resume(own_processes)
+            side.lead_in()
+        self._visits.append(visit := Visit())
+        while True:
+            self._turn(visit)
+            if reason := self._visit_ends(len(self._visits) / self._planned):
+                break
+        if not self._has_enough():
+            return None
+        baseline = self._sides[0].sampler if len(self._sides) > 1 else None
+        return conclude(self._candidate.sampler, baseline, self._visits, reason)
+
+    def _turn(self, visit: Visit) -> None:
+        room = math.ceil(self._budget.samples * len(self._visits) / self._planned)
+        room -= len(self._candidate.samples)
+        count = min(side.block_size() for side in self._sides)
+        if len(self._sides) == 1:
+            count = 2 * MAX_BLOCK if self._fixed else max(min(count, room), 1)
+            visit.turns.append(([], self._candidate.take(count)))
+            return
+        count = MAX_BLOCK if self._fixed else max(min(count, room // 2), 1)
+        theirs, own = abba([side.take for side in self._sides], count)
+        visit.turns.append((theirs, own))
+        turn = Visit([(theirs, own)])
+        self._ratios += turn.ratios(self._sides[0].sampler, self._candidate.sampler)
+
+    def _visit_ends(self, share: float) -> StopReason | None:
+        """By the end of each visit, the row has had that visit's `share` of everything."""
+        budget, count = self._budget, len(self._candidate.samples)
+        if self._fixed or count >= share * budget.samples:
+            return "max_samples"
+        if self._spent_ns() >= budget.limit_ns:
+            return "max_time"
+        if count < MIN_SAMPLES * len(self._visits) / _FEWEST_VISITS:
+            return None
+        if self._spent_ns() >= share * budget.time_ns or self._is_precise(share):
+            return "max_time"
+        return None
+
+    def _is_precise(self, share: float) -> bool:
+        sampler, precision = self._candidate.sampler, self._budget.precision / math.sqrt(share)
+        if not precision:
+            return False
+        samples, statistic = uninterrupted(self._candidate.samples), sampler.protocol.statistic
+        if sum(samples) * sampler.calls_per_sample < share * MIN_MEASURED_NS:
+            return False
+        interval = interval_of(samples, statistic, sampler.resolution_ns)
+        if not is_within(interval, centre(samples, statistic), precision):
+            return False
+        if len(self._sides) == 1 or not self._ratios:
+            return len(self._sides) == 1
+        return is_within(median_interval(self._ratios), median_ratio(self._ratios), precision)
+
+    def _has_enough(self) -> bool:
+        made, spent_ns = len(self._visits), self._spent_ns()
+        if made >= _SPARE_VISITS * self._planned:
+            return True
+        if self._fixed:
+            return len(uninterrupted(chain(*(v.samples for v in self._visits)))) >= self._fixed
+        if spent_ns >= self._budget.limit_ns:
+            return made >= len(self._sides)  # A speedup's interval takes two visits.
+        usable = sum(visit.is_usable for visit in self._visits)
+        is_over = made >= self._planned or spent_ns >= self._budget.time_ns
+        return is_over and usable >= _FEWEST_VISITS
+
+    def _spent_ns(self) -> float:
+        return max(side.spent_ns for side in self._sides)
 
 
 def measure(
-    candidate: Sampler,
-    baseline: Sampler | None = None,
-    budget: Budget = Budget(),
+    candidate: Sampler, baseline: Sampler | None = None, budget: Budget = Budget()
 ) -> Measurement:
-    """Sample the candidate, in turns with the baseline if there is one. Both must be warm."""
-    series = _Samples(candidate)
-    speedup = _interleave(series, _Samples(baseline), budget) if baseline else None
-    fixed = candidate.protocol.samples
-    while not (reason := _stop_reason(series, budget)):
-        series.take(min(series.block_size(), (fixed or budget.samples) - len(series.samples)))
-    if baseline:  # A disturbed baseline taints the speedup.
-        candidate.warnings |= baseline.warnings & {"throttled", "device_shared"}
-    return replace(conclude(candidate, series.samples, reason), speedup=speedup)
-
-
-def conclude(sampler: Sampler, samples: Sequence[float], reason: StopReason) -> Measurement:
-    timing = Timing(
-        samples_ns=tuple(samples),
-        median_ns=median(samples),
-        mean_ns=fmean(samples),
-        interval_ns=interval_of(samples, sampler.protocol.statistic, sampler.resolution_ns),
-        stop_reason=reason,
-        host_ns=sampler.host_ns,
-        calls_per_sample=sampler.calls_per_sample,
-        resolution_ns=sampler.resolution_ns,
-    )
-    warnings = sampler.warnings | sample_warnings(timing, sampler.resolution_ns)
-    return Measurement(timing, None, frozenset(warnings))
-
-
-def sample_warnings(timing: Timing, resolution_ns: float) -> set[str]:
-    samples = timing.samples_ns
-    found = {
-        "short_measured_duration": sum(samples) * timing.calls_per_sample < _MIN_MEASURED_NS,
-        "low_sample_count": len(samples) < _MIN_SAMPLES,
-        "unstable": quantile(samples, 0.9) > _UNSTABLE * timing.median_ns,
-        "near_timer_resolution": timing.median_ns < 20 * resolution_ns,
-    }
-    return {warning for warning, applies in found.items() if applies}
-
-
-def _interleave(candidate: _Samples, baseline: _Samples, budget: Budget) -> Speedup:
-    """Run rounds of A B B A, until the speedup is precise or the budget is spent."""
-    statistic = candidate.sampler.protocol.statistic
-    fixed = candidate.sampler.protocol.samples
-    floors = baseline.sampler.resolution_ns, candidate.sampler.resolution_ns
-    ratios: list[float] = []
-    while True:
-        count = MAX_BLOCK if fixed else min(candidate.block_size(), baseline.block_size())
-        theirs, own = abba((baseline.take, candidate.take), count)
-        ratios.append(block_ratio(theirs, own, statistic, floors))
-        ratio, interval = median_ratio(ratios), median_interval(ratios)
-        spent = max(candidate.spent_ns, baseline.spent_ns)
-        if len(candidate.samples) + 2 * MAX_BLOCK > (fixed or budget.samples):
-            break
-        if fixed:
-            continue
-        if len(ratios) < _MIN_ROUNDS:
-            if spent >= budget.limit_ns and len(ratios) > 1:
-                candidate.sampler.warnings.add("low_sample_count")
-                break
-        elif spent >= budget.time_ns or is_within(interval, ratio, _PRECISION):
-            break
-    times = baseline.time_ns(), candidate.time_ns()
-    quantisation = unresolved_share(zip(times, floors, strict=True))
-    return Speedup(ratio, widened(interval, ratio, quantisation * ratio), times[0])
-
-
-def _stop_reason(series: _Samples, budget: Budget) -> StopReason | None:
-    samples, sampler = series.samples, series.sampler
-    if sampler.protocol.samples:
-        return "max_samples" if len(samples) >= sampler.protocol.samples else None
-    if len(samples) < _MIN_SAMPLES:
-        return "max_time" if series.spent_ns >= budget.limit_ns else None
-    statistic = sampler.protocol.statistic
-    interval = interval_of(samples, statistic, sampler.resolution_ns)
-    precise = is_within(interval, centre(samples, statistic), _PRECISION)
-    if precise and sum(samples) * sampler.calls_per_sample >= _MIN_MEASURED_NS:
-        return "stable"
-    if len(samples) >= budget.samples:
-        return "max_samples"
-    return "max_time" if series.spent_ns >= budget.time_ns else None
+    """Make all of a row's visits, with nothing between them."""
+    series = Series(candidate, baseline, budget)
+    while not (measurement := series.visit()):
+        pass
+    return measurement

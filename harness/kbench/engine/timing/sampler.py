@@ -14,6 +14,7 @@ from kbench.engine.timing.timer import Clock, open_timer
 from kbench.model.outcome import Failure
 from kbench.model.protocols import KERNELBENCH_FILL_BYTES, Protocol
 from kbench.plugins import Device, DeviceInfo, Telemetry
+from kbench.stats.pairs import Interrupted
 
 _WARM_AT_LEAST_NS, _WARM_AT_MOST_NS = 20e6, 100e6
 _STEADY_SHARE = 0.02
@@ -26,6 +27,8 @@ _LOWEST_CLOCK_SHARE = 0.75  # nvbench uses the same share of the default clock.
 _FIRST_PAUSE_NS, _LONGEST_PAUSE_NS, _ALL_PAUSES_NS = 50e6, 400e6, 2e9
 _STRAY_FAULTS = 32  # The interpreter itself can cause this many.
 _FAULT_RETRIES = 10  # A kernel that faults in more samples in a row really has that cost.
+_WAITING_SHARE = 0.05
+_WAKING_NS = 100e3  # A sleeping thread takes up to this long to start, even on an idle core.
 
 
 class Subject(typing.Protocol):
@@ -99,9 +102,11 @@ class Sampler:
         self.warnings: set[str] = set()
         self.labels: dict[str, str] = {}
         self.paused_ns = 0.0  # Pauses let a throttled device recover.
+        self.contended = False
         self._sleep = sleep
         self._subject = subject
         self._own_processes = own_processes
+        self._waited_ns = 0.0
         self._batches: typing.Iterator[_Batch] = iter(())
         self._graphed = False
         self._fault_retries = _FAULT_RETRIES
@@ -131,6 +136,11 @@ class Sampler:
         self._host_ns.clear()
         self.device.telemetry()
 
+    def resume(self, own_processes: int) -> None:
+        """Go on after other rows have had the device, whose use of it was no disturbance."""
+        self._own_processes = own_processes
+        self.device.telemetry()
+
     def block(self, count: int) -> list[float]:
         """Return `count` times of one call. A block far below the default clock is retaken."""
         pause_ns = _FIRST_PAUSE_NS
@@ -146,6 +156,7 @@ class Sampler:
             self.warnings.add("cache_warm")
         if state.throttled:
             self.warnings.add("throttled")
+        self.contended |= state.contended
         if state.contended or state.processes > self._own_processes:
             self.warnings.add("device_shared")
         if self.bracket.host_sync:
@@ -171,7 +182,9 @@ class Sampler:
         while (reading := self._read()).lapsed or self._retry_for(reading.page_faults):
             pass
         self._host_ns.append(reading.host_ns / self.calls_per_sample)
-        return reading.device_ns / self.calls_per_sample
+        sample = reading.device_ns / self.calls_per_sample
+        waited = self._waited_ns > max(_WAITING_SHARE * reading.device_ns, _WAKING_NS)
+        return Interrupted(sample) if waited else sample
 
     def _retry_for(self, page_faults: int) -> bool:
         """Whether to retake a sample. Our allocations split the heap, so outputs get new pages."""
@@ -197,9 +210,11 @@ class Sampler:
                 device.evict()
             elif self.protocol.cache == "fill":
                 device.fill(KERNELBENCH_FILL_BYTES)
+            self._waited_ns = -device.waited_ns()
             subject.settle()
 
         reading = self.bracket.time(batch.work, lambda: subject.peek(batch.indices), prelude)
+        self._waited_ns += device.waited_ns()
         subject.verify(batch.indices, keep=self._graphed)
         return reading
 

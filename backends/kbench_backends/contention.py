@@ -1,0 +1,78 @@
+"""Whether other processes take the cores that this one wants, by Linux's scheduler statistics."""
+
+import contextlib
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from kbench_backends import host
+
+_WINDOW_NS = 40e6  # The system counts busy time in ticks of 10 ms.
+_CONTENDED_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class _Look:
+    at_ns: float
+    waited_ns: float
+    others_ns: float
+    throttles: int
+
+
+class Contention:
+    def __init__(self) -> None:
+        self._by_thread: dict[str, int] = {}
+        self._waited_ns = 0
+        self._quotas = [
+            group / "cpu.stat"
+            for group in host.control_groups()
+            if host.read(group / "cpu.max")[:1].isdigit()
+        ]
+        self._last = self._look()
+
+    def waited_ns(self) -> int:
+        """How long all of this process's threads have been ready to run without a core.
+
+        Every thread counts, as a parallel operation lasts until its last thread is done.
+        """
+        found = {}
+        with contextlib.suppress(OSError):
+            for thread in os.listdir("/proc/self/task"):  # noqa: PTH208 (it runs for each sample)
+                with contextlib.suppress(OSError, IndexError):  # A thread may end meanwhile.
+                    descriptor = os.open(f"/proc/self/task/{thread}/schedstat", os.O_RDONLY)
+                    try:
+                        found[thread] = int(os.read(descriptor, 128).split()[1])
+                    finally:
+                        os.close(descriptor)
+        self._waited_ns += sum(ns - self._by_thread.get(thread, 0) for thread, ns in found.items())
+        self._by_thread = found
+        return self._waited_ns
+
+    def since_last_look(self) -> bool:
+        """Waiting alone proves nothing, since a kernel may have more threads than cores."""
+        if time.monotonic_ns() - self._last.at_ns < _WINDOW_NS:
+            return False
+        before, now = self._last, self._look()
+        self._last = now
+        lost_ns = min(now.waited_ns - before.waited_ns, now.others_ns - before.others_ns)
+        over_quota = now.throttles > before.throttles
+        return over_quota or lost_ns > _CONTENDED_SHARE * (now.at_ns - before.at_ns)
+
+    def _look(self) -> _Look:
+        counts = (re.findall(r"nr_throttled (\d+)", host.read(path)) for path in self._quotas)
+        return _Look(
+            time.monotonic_ns(),
+            self.waited_ns(),
+            _busy_ns() - time.process_time_ns(),
+            sum(int(count) for found in counts for count in found),
+        )
+
+
+def _busy_ns() -> float:
+    """How long this process's cores have spent running anything."""
+    own = {f"cpu{core}" for core in host.cores()}
+    lines = (line.split(maxsplit=4) for line in host.read(Path("/proc/stat")).splitlines())
+    ticks = sum(sum(map(int, fields[1:4])) for fields in lines if fields[0] in own)
+    return ticks * 1e9 / os.sysconf("SC_CLK_TCK")

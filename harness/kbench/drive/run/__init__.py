@@ -1,0 +1,112 @@
+"""`kbench run` and `kbench check`. Each row runs in a worker, so its fate costs no other row."""
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from kbench.drive.machine import Machine, open_machine
+from kbench.drive.process import Spawner
+from kbench.drive.progress import Progress
+from kbench.drive.run.ledger import Ledger, Rows, RowsInMemory
+from kbench.drive.run.schedule import Schedule
+from kbench.errors import InputError
+from kbench.model.case import REFERENCE, Case, Implementation
+from kbench.model.options import Options, Selection, take_shard
+from kbench.model.rows import Run
+
+
+def run_cases(options: Options, progress: Progress) -> Run:
+    stored = options.mode == "time" or options.out is not None
+    with Spawner() as spawner:
+        # Importing these here overlaps with the spawner's import of torch.
+        from kbench.spec.load import load_cases
+        from kbench.store.folder import check_writable
+        from kbench.store.writer import RunWriter
+
+        cases = load_cases(options.cases, _with_baseline(options))
+        baseline = REFERENCE if options.baseline is None else options.baseline
+        _require_baseline(cases, baseline)
+        cases = take_shard(cases, options.shard)
+        if stored and not options.resume:
+            check_writable(options.out)
+        repeat = partial(_repeat_command, options)
+        with open_machine(spawner, options, cases) as machine:
+            if not stored:
+                supervise(machine, cases, kept := RowsInMemory(), progress, repeat)
+                return Run(kept.in_order(cases), machine.environment)
+            with RunWriter(
+                options.out,
+                command=options.command,
+                environment=machine.environment,
+                method=machine.method,
+                cases=cases,
+                ceilings=machine.ceilings,
+                shard=options.shard,
+                resume=options.resume,
+            ) as writer:
+                _require_same_baseline(cases, writer, baseline)
+                try:
+                    supervise(machine, cases, writer, progress, repeat, baseline)
+                except BaseException:
+                    folder = shlex.quote(str(writer.path))
+                    progress.say(
+                        f"the rows so far are kept; to finish, add: --out {folder} --resume"
+                    )
+                    raise
+                return writer.finish()
+
+
+def supervise(
+    machine: Machine,
+    cases: Sequence[Case],
+    rows: Rows,
+    progress: Progress,
+    how_to_repeat: Callable[[Case, Implementation], str] = lambda *_: "",
+    baseline: str = REFERENCE,
+) -> None:
+    """Add each row that `rows` does not have yet. A failure's reason ends in `how_to_repeat`."""
+    Schedule(Ledger(machine, rows, progress, baseline, how_to_repeat), cases).run()
+
+
+def _with_baseline(options: Options) -> Selection:
+    """`--impl` never leaves the baseline out."""
+    chosen, baseline = options.selection, options.baseline
+    if baseline in (None, REFERENCE) or not chosen.impls:
+        return chosen
+    return replace(chosen, impls=(*chosen.impls, str(baseline)))
+
+
+def _require_baseline(cases: Sequence[Case], baseline: str) -> None:
+    names = dict.fromkeys(each.name for case in cases for each in case.implementations)
+    if baseline not in names:
+        raise InputError(f"--baseline {baseline}: the implementations are {', '.join(names)}")
+
+
+def _require_same_baseline(cases: Sequence[Case], rows: Rows, baseline: str) -> None:
+    done = (rows.done(case, each) for case in cases for each in case.implementations)
+    for row in filter(None, done):
+        if row.time_ns is not None and (used := row.labels.get("baseline", REFERENCE)) != baseline:
+            raise InputError(f"the rows so far were timed with --baseline {used}; resume with that")
+
+
+def _repeat_command(options: Options, case: Case, implementation: Implementation) -> str:
+    chosen, defaults = options.selection, Options()
+    relative = os.path.relpath(case.file)
+    file = str(case.file) if relative.startswith("../..") else relative
+    flags = [
+        ("--op", chosen.op),
+        ("--reference", chosen.reference),
+        *(("--candidate", each) for each in chosen.candidates if implementation.function in each),
+        *(("--set", f"{name}={value}") for name, value in chosen.variables.items()),
+        ("--case", case.name),
+        ("--impl", implementation.name),
+        ("--backend", options.backend),
+        ("--device", options.device),
+        ("--protocol", options.protocol != defaults.protocol and options.protocol),
+        ("--timeout", options.timeout != defaults.timeout and f"{options.timeout:g}"),
+    ]
+    words = ["kbench", "run" if options.mode == "time" else "check", file]
+    words += [word for flag, value in flags if value for word in (flag, str(value))]
+    return f"repeat with: {shlex.join(words)}"

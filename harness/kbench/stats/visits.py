@@ -1,0 +1,71 @@
+"""Intervals over visits: short spells of sampling, with other work between one and the next.
+
+Consecutive samples drift together, so they are no independent evidence. Visits nearly are.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from statistics import fmean, median
+from typing import TypeVar
+
+from kbench.stats.intervals import Interval, centre, critical_t, interval_of
+
+_PARTS = 3
+_MAD_TO_ERROR = 1.86  # This turns a median deviation into the standard error of a median of one.
+_ERRORS = 2.5
+_T = TypeVar("_T")
+
+Visits = Sequence[Sequence[float]]
+
+
+def split(values: Sequence[_T], parts: int) -> list[Sequence[_T]]:
+    """Consecutive parts of nearly equal length. None is empty, so there may be fewer."""
+    count = min(parts, len(values))
+    return [values[len(values) * i // count : len(values) * (i + 1) // count] for i in range(count)]
+
+
+def time_interval(visits: Visits, statistic: str, resolution: float) -> Interval:
+    """The 95% interval of the statistic: the widest of those over samples, visits and thirds.
+
+    Thirds allow for a drift so slow that neighbouring visits agree with each other.
+    """
+    samples = list(chain(*visits))
+    value = centre(samples, statistic)
+    low, high = interval_of(samples, statistic, resolution)
+    thirds = [list(chain(*part)) for part in split(visits, _PARTS)]
+    for groups in (visits, thirds) if len(visits) >= _PARTS else ():
+        factor = _factor([_log(centre(group, statistic), resolution) for group in groups])
+        low, high = min(low, value / factor), max(high, value * factor)
+    return low, high
+
+
+def ratio_interval(ratios: Sequence[float]) -> tuple[float, Interval]:
+    """The geometric mean of two or more ratios, one for each visit, and its 95% interval."""
+    logs = [math.log(ratio) for ratio in ratios]
+    ratio, factor = math.exp(fmean(logs)), _factor(logs)
+    return ratio, (ratio / factor, ratio * factor)
+
+
+def drift(visits: Visits, resolution: float) -> float:
+    """By what share the slowest visit surely exceeds the fastest, given the scatter within each."""
+    logs = [[_log(sample, resolution) for sample in visit] for visit in visits]
+    steps = [abs(b - a) for visit in logs for a, b in pairwise(visit)]
+    if not steps:
+        return 0.0
+    margin = _ERRORS * _MAD_TO_ERROR * median(steps) / math.sqrt(2)
+    slowest = max(median(visit) - margin / math.sqrt(len(visit)) for visit in logs)
+    fastest = min(median(visit) + margin / math.sqrt(len(visit)) for visit in logs)
+    return max(math.expm1(slowest - fastest) - resolution / math.exp(fastest), 0.0)
+
+
+def _factor(logs: Sequence[float]) -> float:
+    """Student's t interval, as the factor between its centre and each end."""
+    count, mean = len(logs), fmean(logs)
+    error = math.sqrt(math.fsum((each - mean) ** 2 for each in logs) / (count * (count - 1)))
+    return math.exp(critical_t(count - 1, 0.05) * error)
+
+
+def _log(time: float, resolution: float) -> float:
+    """A timer can read zero, so a time counts as one step at least."""
+    return math.log(max(time, resolution) or 1.0)
