@@ -51,6 +51,11 @@ def cost_of(*command: str | Path) -> Cost:
     return Cost(seconds, largest, max(largest, *totals))
 
 
+def git(folder: Path, *arguments: str) -> str:
+    identity = ("-c", "user.name=kbench", "-c", "user.email=kbench@example.invalid")
+    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True)
+
+
 def run_on_cpu(*arguments: str | Path) -> tuple[Run, Cost]:
     with tempfile.TemporaryDirectory() as out:
         cost = cost_of(*KBENCH, "run", *arguments, "--backend", "cpu", "--out", out)

@@ -27,7 +27,7 @@ from typing import Any
 import torch
 from scipy.stats import mannwhitneyu
 
-from benchmarks.commands import KBENCH
+from benchmarks.commands import KBENCH, git
 from benchmarks.load import bursty_load
 
 _ELEMENTS = 16384  # they stay in the cache, so that the time follows the number of passes
@@ -60,23 +60,18 @@ class Finding:
     seconds: float
 
 
-def _git(folder: Path, *arguments: str) -> str:
-    identity = ("-c", "user.name=kbench", "-c", "user.email=kbench@example.invalid")
-    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True)
-
-
 def _make_commits(folder: Path) -> int:
     """Tags `base`, `equal` and `more`. Returns the passes that take about 1 ms."""
     x, out = torch.randn(_ELEMENTS), torch.empty(_ELEMENTS)
     pass_ns = statistics.median(_time(lambda: torch.sin(x, out=out), 1000))
     passes = 20 * max(1, round(1e6 / pass_ns / 20))
-    _git(folder, "init", "--quiet")
+    git(folder, "init", "--quiet")
     (folder / "sine.yaml").write_text(_CASES)
     for tag, count in (("base", passes), ("equal", passes), ("more", passes * 21 // 20)):
         (folder / "kernel.py").write_text(_KERNEL.format(comment=tag, passes=count))
-        _git(folder, "add", "--all")
-        _git(folder, "commit", "--quiet", "--message", tag)
-        _git(folder, "tag", tag)
+        git(folder, "add", "--all")
+        git(folder, "commit", "--quiet", "--message", tag)
+        git(folder, "tag", tag)
     return passes
 
 
@@ -110,7 +105,7 @@ def _one_after_the_other(folder: Path, head: str) -> Finding:
     began, samples = time.perf_counter(), []
     for tag in ("base", head):
         with _FORK.Pool(1) as fresh:
-            samples.append(fresh.apply(_time_source, [_git(folder, "show", f"{tag}:kernel.py")]))
+            samples.append(fresh.apply(_time_source, [git(folder, "show", f"{tag}:kernel.py")]))
     speedup = statistics.median(samples[0]) / statistics.median(samples[1])
     verdict = "same"
     if mannwhitneyu(*samples).pvalue < 0.05 and not 1 / _LIMIT <= speedup <= _LIMIT:

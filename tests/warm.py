@@ -78,11 +78,11 @@ def _serve(control):
 
 def _sample_briefly():
     """Only the time limits shrink. The least numbers of samples and rounds stay as they are."""
-    from kbench.drive import rounds
+    from kbench.drive import pairs
     from kbench.engine.timing import measure, sampler
 
     measure._DEFAULT_NS /= 8
-    rounds._ROUND_S /= 5
+    pairs._ROUND_S /= 5
     sampler._WARM_AT_MOST_NS /= 5
 
 

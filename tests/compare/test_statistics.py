@@ -67,12 +67,12 @@ def test_five_percent_is_found_among_rounds_that_meet_bursts():
 
 def test_quiet_rounds_stop_at_the_first_look_and_noisy_ones_at_the_budget():
     random = np.random.default_rng(0)
-    assert decide(SequentialTest(3), lambda: random.normal(0, 0.002))[::2] == ("same", 6)
+    assert decide(SequentialTest(3), lambda: random.normal(0, 0.002))[::2] == ("same", 4)
     assert decide(SequentialTest(3, max_rounds=12), lambda: random.normal(0, 1))[::2] == (
         "inconclusive",
         12,
     )
-    assert looks(40) == (6, 10, 16, 26, 40)
+    assert looks(40) == (4, 6, 9, 14, 21, 32, 40)
 
 
 def test_a_coarse_timer_cannot_make_ties_look_certain():

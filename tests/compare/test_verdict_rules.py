@@ -12,7 +12,8 @@ from scipy import stats
 
 from kbench.analysis.history import analyse
 from kbench.analysis.stored import compare_runs
-from kbench.drive.rounds import PairedCase, WorkerPair, run_rounds
+from kbench.drive.pairs import WorkerPair
+from kbench.drive.rounds import PairedCase, run_rounds
 from kbench.model.outcome import Outcome
 from kbench.model.rows import Row, Run, combine
 from kbench.stats.sequential import SequentialTest, between_runs
@@ -124,6 +125,7 @@ class ScriptedTestbed:
     """A testbed that is its own machine. Each side has a fate for each round, in a cycle."""
 
     method = COLD
+    cores = None
 
     def __init__(self, base, head, resolution_ns=1.0):
         self.machine = self
@@ -131,7 +133,7 @@ class ScriptedTestbed:
         self.fates = itertools.cycle(base), itertools.cycle(head)
         self.opened = []
 
-    def worker(self, side, round_number=None):
+    def worker(self, side, round_number=None, proven=False):
         return ScriptedWorker(next(self.fates[side]), self)
 
 
@@ -157,7 +159,7 @@ def test_the_speedup_is_base_over_head_whichever_goes_first(paired, number, open
 @pytest.mark.parametrize(("resolution_ns", "verdict"), [(1, "same"), (1000, "inconclusive")])
 def test_equal_readings_of_a_coarse_timer_do_not_prove_equal_times(paired, resolution_ns, verdict):
     result = result_of(ScriptedTestbed([2e3], [2e3], resolution_ns), paired)
-    assert (result.verdict, result.rounds) == (verdict, 6)
+    assert (result.verdict, result.rounds) == (verdict, 4)
 
 
 @pytest.mark.parametrize(("steps", "verdict"), [(1, "inconclusive"), (2, "slower")])

@@ -68,13 +68,17 @@ class Trial:
         self._baseline: Sampler | None = None
         self._series: Series | None = None
         self._sampling_s = 0.0
+        self._proven = False
         self._measurement: Measurement | None = None
         self.timed = mode == "time" and not self._language.untimed_because
 
-    def gate(self) -> None:
-        subject = self._subject
+    def gate(self, *, proven: bool = False) -> None:
+        """A kernel that is `proven` elsewhere gets one call here. Timed calls are still checked."""
+        subject, self._proven = self._subject, proven
         subject.check_call(around=self._kernel.context.watch())
         self._language.confirm()
+        if proven:
+            return
         if not self._language.interpreted:
             subject.check_call(around=self._observing())
             for _ in range(0 if self.timed else _UNTIMED_REPEATS):
@@ -142,7 +146,7 @@ class Trial:
         with subject.active():
             subject.audit()
         subject.shrink()
-        if fresh := self._oracle.redraw("fresh"):
+        if not self._proven and (fresh := self._oracle.redraw("fresh")):
             bracket = self.sampler.single_call_bracket() if self._measurement else None
             check_unseen(subject, self._with_tolerances(fresh), bracket)
         return self._outcome()

@@ -87,6 +87,7 @@ class WorkerSetup:
     own_processes: int = 1  # This many workers have the device open at once.
     checkout: "Checkout | None" = None
     cpus: tuple[int, ...] = ()  # The worker stays on these cores, if any are given.
+    proven: bool = False  # Its rows have passed the gate in another worker.
     budget: float | None = None
 
 

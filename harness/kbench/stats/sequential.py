@@ -15,7 +15,7 @@ from kbench.stats.intervals import critical_t
 
 ALPHA = 0.05
 THRESHOLD_PERCENT = 3.0  # Interleaved rounds report no smaller change.
-MIN_ROUNDS = 6
+MIN_ROUNDS = 4
 MAX_ROUNDS = 40
 
 
@@ -32,10 +32,10 @@ class Estimate:
 
 
 def looks(max_rounds: int) -> tuple[int, ...]:
-    """The numbers of rounds after which a verdict may be given: 6, 10, 16, 26, 40."""
+    """The numbers of rounds after which a verdict may be given: 4, 6, 9, 14, 21, 32, 40."""
     counts = [MIN_ROUNDS]
     while counts[-1] < max_rounds:
-        counts.append(min(round(counts[-1] * 1.6), max_rounds))
+        counts.append(min(round(counts[-1] * 1.5), max_rounds))
     return tuple(counts)
 
 

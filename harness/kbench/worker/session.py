@@ -171,7 +171,7 @@ class Session:
             oracle = StoredOracle(folder, self._device.torch_device, check)
         setup = self._setup
         row.trial = trial = Trial(kernel, oracle, setup.mode, self._protocol, setup.own_processes)
-        trial.gate()
+        trial.gate(proven=setup.proven)
         if baseline and trial.timed:
             known = reference if baseline.name == REFERENCE else None
             trial.pair(known or self._load(case, baseline))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kbench.drive.compare.pairings import Pairing
-from kbench.drive.rounds import PairedCase, PairedResult, Testbed, run_rounds, store_oracle
+from kbench.drive.pairs import Testbed, store_oracle
+from kbench.drive.rounds import PairedCase, PairedResult, run_rounds
 from kbench.model.case import REFERENCE
 from kbench.model.memory import stored_bytes
 from kbench.model.outcome import Outcome
@@ -38,19 +39,15 @@ class BatchRunner:
                 store_oracle(worker, rows[0].case, oracle)
                 for rows, oracle in zip(batch, oracles, strict=True)
             ]
-        alike: dict[object, list[tuple[Pairing, PairedCase]]] = defaultdict(list)
+        paired: list[tuple[Pairing, PairedCase]] = []
         for rows, oracle, failure in zip(batch, oracles, failures, strict=True):
             for row in rows:
                 if failure:
                     yield row, self._without_an_oracle(row, failure, oracle / "base")
                 else:
-                    alike[_functions(row)].append(
-                        (row, PairedCase(row.case, oracle, (row.base, row.head)))
-                    )
-        for group in alike.values():
-            cases = [case for _, case in group]
-            for index, result in run_rounds(self.testbed, cases, self.test):
-                yield group[index][0], result
+                    paired.append((row, PairedCase(row.case, oracle, (row.base, row.head))))
+        for index, result in run_rounds(self.testbed, [case for _, case in paired], self.test):
+            yield paired[index][0], result
 
     def _without_an_oracle(self, row: Pairing, failure: Outcome, folder: Path) -> PairedResult:
         """The reference's row takes the blame, and nothing else can be judged."""
@@ -76,12 +73,13 @@ def _disk_bytes(batch: list[list[Pairing]]) -> int:
     return sum(stored_bytes(rows[0].case) for rows in batch)
 
 
-def _functions(row: Pairing) -> object:
-    return tuple(side and side.code for side in (row.base, row.head))
+def _folder(rows: list[Pairing]) -> Path:
+    """A batch's references share a worker, so their imports by name must find the same files."""
+    return rows[0].case.reference.path.parent
 
 
 def _batches(pairings: Sequence[Pairing]) -> Iterator[list[list[Pairing]]]:
-    """Yield batches of cases from one file, where each case is the list of its rows."""
+    """Yield batches of cases from one folder, where each case is the list of its rows."""
     cases: dict[object, list[Pairing]] = defaultdict(list)
     for row in pairings:
         cases[row.case.op, row.case.name].append(row)
@@ -89,7 +87,7 @@ def _batches(pairings: Sequence[Pairing]) -> Iterator[list[list[Pairing]]]:
     for rows in cases.values():
         size = _disk_bytes([*batch, rows])
         is_full = size > _BATCH_BYTES or len(batch) == _BATCH_CASES
-        if batch and (is_full or batch[0][0].case.file != rows[0].case.file):
+        if batch and (is_full or _folder(batch[0]) != _folder(rows)):
             yield batch
             batch = []
         batch.append(rows)

@@ -10,9 +10,9 @@ from kbench.drive.compare.checkouts import build, check_out, link_surroundings, 
 from kbench.drive.compare.pairings import Pairing, make_plan
 from kbench.drive.compare.writer import ComparisonWriter
 from kbench.drive.machine import open_machine
+from kbench.drive.pairs import Testbed, allowed_cores
 from kbench.drive.process import Spawner
 from kbench.drive.progress import Progress
-from kbench.drive.rounds import Testbed, allowed_cores
 from kbench.errors import InputError
 from kbench.model.comparison import Checkout, ComparedRow, Comparison, Revision, worst_first
 from kbench.model.options import Options, take_shard

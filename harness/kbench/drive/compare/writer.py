@@ -8,8 +8,9 @@ from pathlib import Path
 
 from kbench.analysis.verdicts import changed_kernels, changed_values, from_statuses
 from kbench.drive.compare.pairings import Pairing
+from kbench.drive.pairs import Testbed
 from kbench.drive.progress import Progress
-from kbench.drive.rounds import PairedResult, Testbed
+from kbench.drive.rounds import PairedResult
 from kbench.model.case import REFERENCE, Case, Implementation
 from kbench.model.comparison import Checkout, ComparedRow
 from kbench.model.options import Options

@@ -12,17 +12,10 @@ from typing import Any
 from kbench.analysis.verdicts import changed_kernels
 from kbench.drive.compare.checkouts import scratch_folder
 from kbench.drive.machine import open_machine
+from kbench.drive.pairs import Round, Testbed, WorkerPair, store_oracle
 from kbench.drive.process import Spawner
 from kbench.drive.progress import Progress
-from kbench.drive.rounds import (
-    PairedCase,
-    PairedResult,
-    Round,
-    Testbed,
-    WorkerPair,
-    run_rounds,
-    store_oracle,
-)
+from kbench.drive.rounds import PairedCase, PairedResult, run_rounds
 from kbench.drive.tune.search import Search
 from kbench.errors import InputError
 from kbench.model.case import Case, Implementation
