@@ -19,7 +19,8 @@ def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
         if not name or not value:
             raise click.BadParameter(f"write {text!r} as VAR=VALUE, such as n=4096")
         if variables.setdefault(name, value) != value:
-            raise click.BadParameter(f"{name!r} is set twice; a `sweep` runs several values")
+            both = f"{name}={variables[name]},{value}"
+            raise click.BadParameter(f"{name!r} is set twice; for a sweep, write {both}")
     return variables
 
 
@@ -33,7 +34,13 @@ _OPTIONS = (
     _repeatable("--preset", "preset", "NAME", "Only the cases of this preset."),
     _repeatable("--case", "case", "GLOB", "Only the cases with this name or pattern."),
     _repeatable("--impl", "impl", "NAME", "Only this candidate; the reference always runs."),
-    _repeatable("--set", "variables", "VAR=VALUE", "Override a var.", callback=_assignments),
+    _repeatable(
+        "--set",
+        "variables",
+        "VAR=VALUE",
+        "Override a var, or sweep it: n=64,128.",
+        callback=_assignments,
+    ),
     _repeatable("--candidate", "candidate", "FILE:FUNCTION[@LANGUAGE]", "Add a candidate."),
     click.option("--reference", metavar="FILE:FUNCTION", help="Use this reference."),
 )

@@ -116,6 +116,8 @@ class Case(Workload):
     preset: str | None = None
     group: str = ""  # The points of a sweep share this name, as it was written.
     point: Mapping[str, Any] = field(default_factory=dict)  # It maps swept vars to their values.
+    # These words after `--set` make this case again. They say nothing about the work itself.
+    set_words: tuple[str, ...] = field(default=(), compare=False)
     primary: bool = False
     provenance: Mapping[str, Any] = field(default_factory=dict)
 

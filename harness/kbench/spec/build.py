@@ -10,24 +10,24 @@ from kbench.spec.fields import Fields
 from kbench.spec.fills import read_fill
 from kbench.spec.implementations import read_space, read_tunables, with_case_tunables
 from kbench.spec.nodes import Invalid, Node, Problems, hint, quote
+from kbench.spec.overrides import set_word
 from kbench.spec.scope import Scope
-from kbench.spec.sweep import SweepPoint, applicable
+from kbench.spec.sweep import SweepPoint, fixed_overrides
 from kbench.spec.template import Template, Tensor
 
 _MAX_COPIED_NAMES = 256
 
 
 class CaseBuilder:
-    def __init__(self, overrides: Fields, problems: Problems) -> None:
+    def __init__(self, problems: Problems) -> None:
         self.effective: set[str] = set()  # These overrides changed some case's work.
-        self._overrides = overrides
         self._problems = problems
         self._fills: dict[tuple[Node, str, str, int | None], Fill] = {}
 
     def build(self, point: SweepPoint) -> Case | None:
         """Build a point's case. Once a problem has been noted, it may be incomplete or None."""
         template, file = point.template, point.template.file
-        overrides = applicable(template, self._overrides)
+        overrides = {**fixed_overrides(template), **point.nodes}
         scope = _scope(point, overrides)
         inputs = self._inputs(template, scope)
         attrs = self._attrs(template, scope)
@@ -35,7 +35,13 @@ class CaseBuilder:
         outputs = self._outputs(template, scope, tolerance)
         precision = self._precision(template.given.get("precision"), scope)
         tunables, space = self._tuning(template, scope)
-        metrics = self._metrics(point, scope, overrides)
+        effective = {
+            name: overrides[name]
+            for name in template.overrides
+            if scope.was_used(name) or name in template.sweep
+        }
+        self.effective.update(effective)
+        metrics = self._metrics(point, scope, effective)
         self._check_unused(template, scope)
         if file.reference is None:
             return None
@@ -63,6 +69,7 @@ class CaseBuilder:
             point=point.values,
             primary=template.primary,
             provenance=template.provenance,
+            set_words=self._set_words(template, scope, effective),
         )
 
     def _check_unused(self, template: Template, scope: Scope) -> None:
@@ -161,13 +168,17 @@ class CaseBuilder:
                 space = read_space(template.given["tunableSpace"], scope)
         return tunables, space
 
-    def _metrics(self, point: SweepPoint, scope: Scope, overrides: Fields) -> dict[str, float]:
+    def _set_words(self, template: Template, scope: Scope, effective: Fields) -> tuple[str, ...]:
+        words = []
+        for name, node in effective.items():
+            with self._problems:
+                swept = template.overrides[name].swept
+                words.append(set_word(name, node, scope.get("vars", name), swept))
+        return tuple(words)
+
+    def _metrics(self, point: SweepPoint, scope: Scope, effective: Fields) -> dict[str, float]:
         # Where only a formula uses a var, setting it would misstate work that has not changed.
-        effective = {
-            k: node for k, node in overrides.items() if scope.was_used(k) or k in point.nodes
-        }
-        self.effective.update(effective)
-        if len(effective) < len(overrides):
+        if len(effective) < len(point.template.overrides):
             scope = _scope(point, effective)
         metrics = {}
         for kind, node in point.template.metrics.items():

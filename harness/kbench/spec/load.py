@@ -1,6 +1,6 @@
 """From case files and options to validated, expanded cases."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +13,12 @@ from kbench.spec import filters
 from kbench.spec.build import CaseBuilder
 from kbench.spec.casefile import CaseFile, read_case_file
 from kbench.spec.discovery import find_case_files
-from kbench.spec.fields import Fields
-from kbench.spec.nodes import Node, Problems, from_plain, hint, quote, resolve
-from kbench.spec.sweep import SweepPoint, count_points, expand
+from kbench.spec.nodes import Node, Problems, hint, quote
+from kbench.spec.overrides import Setting, with_overrides
+from kbench.spec.sweep import MAX_CASES, SweepPoint, added_axes, count_points, expand
 from kbench.spec.template import Template, read_template
 from kbench.text import printable
 
-MAX_CASES = 100_000
 EVERYTHING = Selection()
 
 
@@ -37,15 +36,12 @@ def load_located(
     """Each case with what it was made from. They are sound only if no problem was noted."""
     if not paths:
         raise InputError("no cases given: name a case file, a folder or a bundled op")
-    overrides = {
-        name: from_plain(resolve(value) if isinstance(value, str) else value, f"--set {name}")
-        for name, value in selection.variables.items()
-    }
+    settings = {name: Setting(name, given) for name, given in selection.variables.items()}
     with collector_paused():
-        templates = _templates(_files(paths, selection, problems), overrides, problems)
-        points = [point for each in templates for point in expand(each, overrides, problems)]
+        templates = _templates(_files(paths, selection, problems), settings, problems)
+        points = [point for each in templates for point in expand(each, problems)]
         _check_unique(templates, points, problems)
-        return _build(_select(points, selection, problems), selection, overrides, problems)
+        return _build(_select(points, selection, problems), selection, settings, problems)
 
 
 def _files(paths: Sequence[str | Path], selection: Selection, problems: Problems) -> list[CaseFile]:
@@ -56,17 +52,34 @@ def _files(paths: Sequence[str | Path], selection: Selection, problems: Problems
     return filters.by_op(files, selection.op, problems)
 
 
-def _templates(files: list[CaseFile], overrides: Fields, problems: Problems) -> list[Template]:
+def _templates(
+    files: list[CaseFile], settings: Mapping[str, Setting], problems: Problems
+) -> list[Template]:
     written = [(node, file) for file in files for node in file.cases]
     if len(written) > MAX_CASES:
         _refuse_count(written[MAX_CASES][0], problems)
     templates, count = [], 0
     for node, file in written:
-        templates.append(read_template(node, file, problems))
-        count += count_points(templates[-1], overrides)
+        template = with_overrides(read_template(node, file, problems), settings, problems)
+        templates.append(template := _without_idle_axes(template))
+        count += count_points(template)
         if count > MAX_CASES:
-            _refuse_count(templates[-1].given.get("sweep", node), problems)
+            listed = any(each.swept for each in template.overrides.values())
+            place = Node(None, "--set") if listed else template.given.get("sweep", node)
+            _refuse_count(place, problems)
     return templates
+
+
+def _without_idle_axes(template: Template) -> Template:
+    """`--set` does not sweep a var that this case never uses, which would only repeat its work."""
+    if not (added := added_axes(template)):
+        return template
+    builder = CaseBuilder(trial := Problems())
+    if first := next(expand(template, trial), None):
+        builder.build(first)
+    idle = set() if trial.count else set(added) - builder.effective
+    kept = {name: each for name, each in template.overrides.items() if name not in idle}
+    return replace(template, overrides=kept)
 
 
 def _refuse_count(node: Node, problems: Problems) -> None:
@@ -98,12 +111,19 @@ def _select(points: list[SweepPoint], selection: Selection, problems: Problems) 
 
 
 def _build(
-    points: list[SweepPoint], selection: Selection, overrides: Fields, problems: Problems
+    points: list[SweepPoint],
+    selection: Selection,
+    settings: Mapping[str, Setting],
+    problems: Problems,
 ) -> list[tuple[Case, Template]]:
-    builder = CaseBuilder(overrides, problems)
+    builder = CaseBuilder(problems)
     loaded = []
+    broken: dict[int, Template] = {}
     for point in points:
+        before = problems.count
         case = builder.build(point)
+        if problems.count > before:
+            broken[id(point.template)] = point.template
         if case is not None:
             if selection.impls:
                 wanted = filters.wanted_impls(point.template.file, selection.impls)
@@ -111,8 +131,12 @@ def _build(
                     case, candidates=tuple(c for c in case.candidates if c.name in wanted)
                 )
             loaded.append((case, point.template))
+    for template in broken.values():
+        for name in template.overrides:
+            if advice := settings[name].advice(template):
+                problems.add(settings[name].place, advice)
     if not problems.count:
-        for name in overrides.keys() - builder.effective:
+        for name in settings.keys() - builder.effective:
             problems.add(Node(None, "--set"), _unused_override(name, points))
     return loaded
 

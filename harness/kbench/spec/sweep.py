@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ from kbench.spec.nodes import Node, Problems, quote
 from kbench.spec.scope import Scope
 from kbench.spec.template import Template
 from kbench.text import printable
+
+MAX_CASES = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,17 +27,17 @@ class SweepPoint:
         return {**self.template.variables, **self.nodes}
 
 
-def count_points(template: Template, overrides: Fields) -> int:
-    return math.prod(len(axis) for axis in _axes(template, overrides).values())
+def count_points(template: Template) -> int:
+    return math.prod(len(axis) for axis in _axes(template).values())
 
 
-def expand(template: Template, overrides: Fields, problems: Problems) -> Iterator[SweepPoint]:
+def expand(template: Template, problems: Problems) -> Iterator[SweepPoint]:
     """Yield the points, with the last var changing fastest. A name depends only on its point."""
-    axes = _axes(template, overrides)
+    axes = _axes(template)
     if not axes:
         yield SweepPoint(template, template.name, {}, {})
         return
-    fixed = {**template.variables, **applicable(template, overrides)}
+    fixed = {**template.variables, **fixed_overrides(template)}
     seen: dict[str, Fields] = {}
     for choice in itertools.product(*axes.values()):
         nodes = dict(zip(axes, choice, strict=True))
@@ -55,19 +57,23 @@ def expand(template: Template, overrides: Fields, problems: Problems) -> Iterato
             problems.add(nodes[name], message)
 
 
-def applicable(template: Template, overrides: Fields) -> Fields:
-    """The `--set` values of the vars that this case has."""
-    return {
-        name: node
-        for name, node in overrides.items()
-        if name in template.variables or name in template.sweep
-    }
+def fixed_overrides(template: Template) -> Fields:
+    """The `--set` values that are the same at every point."""
+    return {name: each.values[0] for name, each in template.overrides.items() if not each.swept}
 
 
-def _axes(template: Template, overrides: Fields) -> dict[str, list[Node]]:
+def added_axes(template: Template) -> list[str]:
+    """The vars that `--set` sweeps and the file does not."""
+    given = template.overrides.items()
+    return [name for name, each in given if each.swept and name not in template.sweep]
+
+
+def _axes(template: Template) -> dict[str, Sequence[Node]]:
     return {
-        name: [overrides[name]] if name in overrides else axis
-        for name, axis in template.sweep.items()
+        name: template.overrides[name].values
+        if name in template.overrides
+        else template.sweep[name]
+        for name in (*template.sweep, *added_axes(template))
     }
 
 

@@ -1,7 +1,7 @@
 """A case as written: its structure is checked once, however many points its sweep has."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kbench.model.case import Implementation
@@ -28,6 +28,14 @@ class Tensor:
 
 
 @dataclass(frozen=True, slots=True)
+class Override:
+    """What `--set` gives one of a case's vars."""
+
+    values: tuple[Node, ...]
+    swept: bool  # A list is a sweep even if it has one value.
+
+
+@dataclass(frozen=True, slots=True)
 class Template:
     file: CaseFile
     node: Node  # Messages about the case point here, at its name.
@@ -45,6 +53,7 @@ class Template:
     metrics: Fields
     primary: bool
     provenance: Mapping[str, Any]
+    overrides: Mapping[str, Override] = field(default_factory=dict)
 
 
 def read_template(case: Node, file: CaseFile, problems: Problems) -> Template:
