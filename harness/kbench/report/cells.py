@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from kbench.model.case import REFERENCE
+from kbench.analysis.summary import speedup_of
 from kbench.model.rows import Row
 from kbench.report.table import Column
 from kbench.text import bandwidth, duration, figure, margin, throughput, visible_lines
@@ -33,9 +33,8 @@ def ceiling(row: Row) -> str:
 
 
 def speedup(row: Row) -> str:
-    if row.speedup is None or row.implementation == REFERENCE:
-        return ""
-    return f"{figure(row.speedup)}×"
+    ratio = speedup_of(row)
+    return "" if ratio is None else f"{figure(ratio)}×"
 
 
 def speedup_interval(row: Row) -> str:

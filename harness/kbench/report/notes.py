@@ -1,8 +1,10 @@
 """What stands above and below a table: how the run was made, and what to beware of."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from kbench.analysis.summary import baseline_of, speedup_of
 from kbench.model.case import REFERENCE
 from kbench.model.outcome import KernelReport
 from kbench.model.rows import Row, Run
@@ -75,13 +77,30 @@ def skip_groups(run: Run) -> list[SkipGroup]:
 
 
 def failures(run: Run) -> list[FailureGroup]:
+    repeats = echoes(run.results)
+    others: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for (_, _, name), first in repeats.items():
+        others[first.key].append(name)
     alike: dict[tuple[str, str, str, str | None], list[str]] = defaultdict(list)
-    for row in (row for row in run.results if row.failed):
-        alike[row.op, row.implementation, row.status, row.reason].append(row.case)
+    for row in (row for row in run.results if row.failed and row.key not in repeats):
+        names = ", ".join([row.implementation, *others[row.key]])
+        alike[row.op, names, row.status, row.reason].append(row.case)
     return [
-        FailureGroup(f"{implementation}: {status}, on {op} {', '.join(cases)}", reason)
-        for (op, implementation, status, reason), cases in alike.items()
+        FailureGroup(f"{names}: {status}, on {op} {', '.join(cases)}", reason)
+        for (op, names, status, reason), cases in alike.items()
     ]
+
+
+def echoes(rows: Iterable[Row]) -> dict[tuple[str, str, str], Row]:
+    """The rows that only repeat why their case is invalid, each with the row that said it first."""
+    said: dict[tuple[str, str, str], Row] = {}
+    found = {}
+    for row in (row for row in rows if row.status == "invalid_reference"):
+        # The command that repeats a row names its implementation, and so differs for each.
+        reason = (row.reason or "").partition("\nrepeat with: ")[0]
+        if (first := said.setdefault((row.op, row.case, reason), row)) is not row:
+            found[row.key] = first
+    return found
 
 
 def legend(run: Run) -> dict[str, str]:
@@ -139,9 +158,28 @@ def _baseline(run: Run) -> str:
         names = {row.labels["baseline"] for row in run.results if "baseline" in row.labels}
         return f"{', '.join(sorted(names))}, with speedups as published" if names else ""
     timed = [row for row in run.results if row.time_ns is not None]
+    if chosen := sorted({baseline_of(row) for row in run.results} - {REFERENCE}):
+        return _chosen_baseline(chosen, timed)
     if timed and all(row.implementation != REFERENCE for row in timed):
         return "none: the reference was not timed on this device, so there are no speedups"
     return "reference, in the case's dtype, interleaved with each candidate"
+
+
+def _chosen_baseline(names: list[str], timed: list[Row]) -> str:
+    baselines = [row for row in timed if row.implementation == baseline_of(row) != REFERENCE]
+    usual = {
+        (row.op, row.case) for row in timed if speedup_of(row) and baseline_of(row) == REFERENCE
+    }
+    if not (baselines or usual):
+        return f"none: {', '.join(names)} was not timed on this device, so there are no speedups"
+    cases = {(row.op, row.case) for row in timed}
+    without = cases - usual - {(row.op, row.case) for row in baselines}
+    parts = [f"{', '.join(names)}, interleaved with each other implementation"]
+    if usual:
+        parts.append(f"on {count(len(usual), 'case')} the baseline is the reference instead")
+    if without:
+        parts.append(f"it was not timed on {count(len(without), 'case')}, so no speedups there")
+    return "; ".join([*parts, "the reference still judges the outputs"])
 
 
 def _ceilings(run: Run) -> str:

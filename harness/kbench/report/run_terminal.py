@@ -8,8 +8,9 @@ from typing import TextIO
 from rich.cells import cell_len
 from rich.text import Text
 
+from kbench.analysis.summary import needs_summary, summarise
 from kbench.model.rows import Row, Run
-from kbench.report import cells, notes
+from kbench.report import cells, notes, summary
 from kbench.report.cells import Field
 from kbench.report.layout import Group, groups, sections
 from kbench.report.run_tables import (
@@ -58,6 +59,7 @@ def _section(run: Run) -> Iterator[Text]:
         _legend(run, marks, lettered),
         (line for remark in notes.remarks(run) for line in wrap(visible(remark), "Note: ")),
         _failures(run),
+        _summary(run),
         _footer(run),
     ):
         if lines := list(paragraph):
@@ -112,6 +114,27 @@ def _failures(run: Run) -> Iterator[Text]:
             yield from wrap(line, "  ", "    ")
 
 
+def _summary(run: Run) -> Iterator[Text]:
+    summaries = summarise(run.results) if needs_summary(run) else []
+    for number, (heading, members) in enumerate(itertools.groupby(summaries, summary.heading)):
+        if number:
+            yield Text()
+        yield from wrap(visible(heading), style="bold")
+        named = [(visible(each.implementation), each) for each in members]
+        width = min(max(cell_len(name) for name, _ in named), _LONGEST_NAME)
+        indent = " " * (width + 4)
+        for name, each in named:
+            first = f"  {name}{' ' * (width - cell_len(name))}  "
+            if cell_len(name) > width:
+                yield from wrap(name, "  ")
+                first = indent
+            yield from wrap(visible(summary.speedups(each)), first)
+            if failed := summary.failures(each):
+                yield from wrap(visible(failed), indent, style="bold red")
+            if rest := summary.not_averaged(each):
+                yield from wrap(visible(rest), indent)
+
+
 def _footer(run: Run) -> Iterator[Text]:
     yield Text(f"{notes.totals(run)}.", "bold red" if run.exit_code == 1 else "bold")
     folders = at_most([visible(part.path) for part in run.stored_runs if part.path], _FOLDERS_SHOWN)
@@ -141,13 +164,14 @@ def _case_list(cases: Sequence[Sequence[Row]], marks: Marks, timed: bool) -> Ite
     if any(row.warnings for row in rows) and heading.cell_len + 10 <= WIDTH:
         heading.append("  warnings")
     yield heading
-    first_rows = {id(case[0]) for case in cases}
+    first_rows, echoes = {id(case[0]) for case in cases}, notes.echoes(rows)
     for row, (*above, line) in zip(rows, drawn, strict=True):
         if id(row) in first_rows:
             yield from wrap(visible(row.case), style="bold")
         if row.status != usual:
             line.truncate(2 + name)
-            why = f"{row.status}: {cells.cause(row)}" if row.failed and row.reason else ""
+            has_cause = row.failed and row.reason and row.key not in echoes
+            why = f"{row.status}: {cells.cause(row)}" if has_cause else ""
             line.append(shorten(f"  {why or marks.status(row)}", WIDTH - 2 - name))
         yield from above
         warnings = visible(" ".join(row.warnings))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from kbench.analysis.summary import baseline_of
 from kbench.model.outcome import Ceilings
 from kbench.model.rows import Row
 from kbench.report import cells
@@ -53,8 +54,10 @@ def sweep_charts(group: Group, colours: Mapping[str, int]) -> Iterator[Chart]:
         y = value_axis(f"{rows[0].statistic} time", _heights(times), TIME)
         yield Chart(f"Latency{where}", x, y, times)
         gains = [row for row in rows if cells.speedup(row)]
-        if speedups := lines(gains, lambda row: (row.speedup, row.speedup_interval)):
-            yield _speedup_chart(f"Speedup{where}", x, speedups, gains[0])
+        for baseline in dict.fromkeys(map(baseline_of, gains)):
+            against = [row for row in gains if baseline_of(row) == baseline]
+            if speedups := lines(against, lambda row: (row.speedup, row.speedup_interval)):
+                yield _speedup_chart(f"Speedup{where}", x, speedups, baseline)
 
 
 def describe(row: Row) -> str:
@@ -71,8 +74,8 @@ def _heights(lines: Sequence[Line]) -> list[float]:
     return [dot.y for line in lines for dot in line.dots]
 
 
-def _speedup_chart(title: str, x: Axis, lines: tuple[Line, ...], example: Row) -> Chart:
-    baseline = Line(example.labels.get("baseline", "reference"), (Dot(x.low, 1), Dot(x.high, 1)))
+def _speedup_chart(title: str, x: Axis, lines: tuple[Line, ...], name: str) -> Chart:
+    baseline = Line(name, (Dot(x.low, 1), Dot(x.high, 1)))
     return Chart(title, x, value_axis("speedup", [1, *_heights(lines)], RATIO), lines, (baseline,))
 
 
