@@ -20,10 +20,14 @@ def devices() -> list[cl.Device]:
         raise Unavailable("PyOpenCL is not installed; add the extra: kbench-gpu[opencl]") from None
     pocl.pin_threads()
     found: list[cl.Device] = []
+    drivers: list[str] = []
     with contextlib.suppress(cl.Error):
         for platform in cl.get_platforms():
+            drivers.append(platform.version)
             with contextlib.suppress(cl.Error):
                 found += platform.get_devices()
+    if not found and any("PoCL" in driver for driver in drivers):
+        raise Unavailable("PoCL gave no device; set POCL_CACHE_DIR to a folder that it can write")
     if not found:
         raise Unavailable("there is no OpenCL driver; for a CPU, install PoCL")
     for device in found:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import stat
 import sysconfig
+import tempfile
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,9 +36,35 @@ def cases_folder() -> Path:
 
 
 def cache_folder() -> Path:
+    usual = user_cache_folder() / "kbench"
+    return usual if is_writable(usual) else spare_cache_folder() or usual
+
+
+def user_cache_folder() -> Path:
     # Unlike pathlib's, this expanduser does not raise for a user who has no home.
-    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(folder, "kbench")
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+
+
+def spare_cache_folder() -> Path | None:
+    """A temporary folder that lasts from run to run. It holds code, so it must be private."""
+    with contextlib.suppress(OSError):
+        folder = Path(tempfile.gettempdir(), f"kbench-cache-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid():
+            return None if found.st_mode & (stat.S_IWGRP | stat.S_IWOTH) else folder
+    return None
+
+
+def is_writable(folder: str | Path) -> bool:
+    """Whether a folder can be written or made. Only trying tells, since root may ignore modes."""
+    path = Path(os.path.expanduser(folder))  # noqa: PTH111
+    try:
+        nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+        tempfile.TemporaryFile(dir=nearest).close()
+    except (OSError, StopIteration):
+        return False
+    return True
 
 
 def self_test_folder() -> Path:

@@ -16,6 +16,7 @@ import sys
 import psutil
 
 from kbench.installation import BACKENDS, LANGUAGES, SHIPPED_LANGUAGES, entry_points
+from kbench.worker.caches import redirect_caches
 from kbench.worker.serve import serve
 
 _PR_SET_PDEATHSIG = 1
@@ -84,6 +85,7 @@ def _preload() -> None:
 def main(control: socket.socket) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    redirect_caches()
     _preload()
     workers: set[int] = set()
     try:
