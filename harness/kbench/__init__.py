@@ -23,3 +23,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'kbench' has no attribute {name!r}")
     home = "kbench.store.reader" if name == "load" else "kbench.api"
     return getattr(importlib.import_module(home), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -98,6 +98,7 @@ def test_a_shake_keeps_probabilities_in_their_range():
         (1e6, -math.inf, False),
         (1.0, math.inf, False),
         (-math.inf, math.inf, False),
+        (-math.inf, 0.0, False),
         (-math.inf, -math.inf, True),
         (math.nan, math.nan, True),
         (math.nan, 0.0, False),
