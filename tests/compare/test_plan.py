@@ -42,6 +42,11 @@ def test_each_side_has_its_own_source_on_heads_case(repo):
     assert rows["reference"].base.path == base.root / "ops/reference.py"
 
 
+def test_both_sides_take_a_point_of_a_list_in_set(repo):
+    rows, *_ = plan(repo, "ops/op.yaml", variables={"n": "16,32"}, cases=("vec[n=32]",))
+    assert (rows["k"].case.name, rows["k"].base.tunables) == ("vec[n=32]", {"BLOCK": 8})
+
+
 def test_a_new_case_gets_bases_candidates_and_a_dropped_one_is_named(repo):
     repo.write({"ops/op.yaml": TUNED.replace("name: vec", "name: other")})
     rows, notes, *_ = plan(repo)
