@@ -23,12 +23,19 @@ def pauses(x):
             time.sleep(0.02)
     return x + x
 """
-RUN = ("run", "double.yaml", "--out", "out", "--json")
+RUN = ("run", "first.yaml", "double.yaml", "--out", "out", "--json")
+
+
+def write_ops(folder, source):
+    """Rows are stored as their batch ends, and each file's rows are a batch."""
+    first = write_op(folder, source, ["pauses"], sizes=[100]).read_text()
+    (folder / "first.yaml").write_text(first.replace("op: double", "op: first"))
+    write_op(folder, source, ["pauses"], sizes=[200])
 
 
 @pytest.fixture
 def folder(tmp_path):
-    write_op(tmp_path, PAUSES, ["pauses"], sizes=[100, 200])
+    write_ops(tmp_path, PAUSES)
     (tmp_path / "pause").touch()
     return tmp_path
 
@@ -69,7 +76,7 @@ def test_a_signal_leaves_no_process_and_a_run_that_resumes(number, code, folder)
     assert returned == code
     assert "Traceback" not in errors
     assert ("--out out --resume" in errors) == (number != signal.SIGKILL)
-    assert len(assert_resumes(folder)) == 3
+    assert len(assert_resumes(folder)) == 2
 
 
 def test_resume_refuses_other_sources_another_machine_and_another_protocol(folder):
@@ -92,7 +99,7 @@ def test_resume_refuses_other_sources_another_machine_and_another_protocol(folde
 def test_a_second_run_waits_and_says_for_what(folder):
     with started(*RUN, cwd=folder) as first:
         wait_until((folder / "paused").exists)
-        with started("run", "double.yaml", "--case", "n100", "--json", cwd=folder) as second:
+        with started("run", "first.yaml", "--json", cwd=folder) as second:
             assert f"in use by process {first.pid}: kbench run" in second.stderr.readline()
             assert not list(folder.glob("kbench-runs/*/records/*"))
             (folder / "pause").unlink()
@@ -124,10 +131,12 @@ def pauses(x):
 
 def test_a_full_disk_is_a_clear_error_and_earlier_files_stay_whole(folder):
     """On a small tmpfs; where mounting one is not allowed, under a limit on the size of files."""
-    write_op(folder, FILLS, ["pauses"], sizes=[100, 200])
+    write_ops(folder, FILLS)
     (folder / "disk").mkdir()
     mount = "mount -t tmpfs -o size=4m none disk"
-    run = '"$0" -m kbench run double.yaml --out disk/out; code=$?; cp -r disk/out out; exit $code'
+    run = (
+        '"$0" -m kbench run f*.yaml d*.yaml --out disk/out; code=$?; cp -r disk/out out; exit $code'
+    )
     private = ["unshare", "-rm", "sh", "-c"]
     can_mount = subprocess.run([*private, mount], cwd=folder).returncode == 0
     command = [*private, f"{mount}; {run}"] if can_mount else ["sh", "-c", run]
@@ -135,4 +144,4 @@ def test_a_full_disk_is_a_clear_error_and_earlier_files_stay_whole(folder):
     assert result.returncode == 3
     assert "the disk is full" in result.stderr
     assert "Traceback" not in result.stderr
-    assert len(assert_resumes(folder)) == 3
+    assert len(assert_resumes(folder)) == 2

@@ -18,7 +18,7 @@ WARNINGS = {
     "host_sync": "the call waits for the device, so the time includes the host's work",
     "throttled": "the device lowered its clocks while it was timed",
     "device_shared": "another process was using the device",
-    "device_drift": "the device's own speed moved by over 5% between this row's visits",
+    "device_drift": "the same call took over 5% longer at one moment of the run than at another",
     "disturbed": "other processes took its cores in nearly every sample",
     "above_roofline": "faster than the measured ceiling: doubt the formula, or the eviction",
     "cache_warm": "the data stayed in the cache from one call to the next",
@@ -66,6 +66,7 @@ def facts(run: Run) -> dict[str, str]:
     lines = {"Imported": _imported(run), "Device": device}
     if run.method:
         lines |= {"Timer": _timer(run), "Protocol": _protocol(run), "Baseline": _baseline(run)}
+        lines["95%"] = _coverage(run)
     lines |= {"Ceilings": _ceilings(run), "Commit": _commit(run)}
     return {name: text for name, text in lines.items() if text}
 
@@ -113,7 +114,7 @@ def legend(run: Run) -> dict[str, str]:
 
 
 def remarks(run: Run) -> list[str]:
-    return [*_host_bound(run), *_missing_shards(run), *_unfinished(run)]
+    return [*_drift(run), *_host_bound(run), *_missing_shards(run), *_unfinished(run)]
 
 
 def totals(run: Run) -> str:
@@ -182,6 +183,24 @@ def _chosen_baseline(names: list[str], timed: list[Row]) -> str:
     if without:
         parts.append(f"it was not timed on {count(len(without), 'case')}, so no speedups there")
     return "; ".join([*parts, "the reference still judges the outputs"])
+
+
+def _coverage(run: Run) -> str:
+    if run.imported_from or not any(row.interval_ns for row in run.results):
+        return ""
+    if any(row.interval_ns and "visits" not in row.labels for row in run.results):
+        return "intervals are over consecutive samples, and so too narrow wherever those drift"
+    return "intervals cover this run on this device; another run can differ by more"
+
+
+def _drift(run: Run) -> list[str]:
+    moved = [float(row.labels["drift"]) for row in run.results if "drift" in row.labels]
+    if not moved or run.imported_from:
+        return []
+    return [
+        f"The device's own speed moved during this run, by up to {max(moved):.0%}, in "
+        f"{count(len(moved), 'row')}. Speedups are timed in turns, and so suffer less than times."
+    ]
 
 
 def _ceilings(run: Run) -> str:

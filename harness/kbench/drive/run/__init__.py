@@ -99,7 +99,7 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
         ("--op", chosen.op),
         ("--reference", chosen.reference),
         *(("--candidate", each) for each in chosen.candidates if implementation.function in each),
-        *(("--set", f"{name}={value}") for name, value in chosen.variables.items()),
+        *(("--set", word) for word in case.set_words),
         ("--case", case.name),
         ("--impl", implementation.name),
         ("--backend", options.backend),

@@ -90,7 +90,8 @@ class Series:
         """Make one more visit with warm samplers. The last returns what they all say."""
         for side in self._sides:
             side.sampler.resume(own_processes)
-            side.lead_in()
+            if not self._fixed:
+                side.lead_in()
         self._visits.append(visit := Visit())
         while True:
             self._turn(visit)
