@@ -1,3 +1,15 @@
-from kbench.cli import main
+"""Where the `kbench` program starts."""
 
-main(prog_name="kbench")
+import signal
+
+
+def main() -> None:
+    # Ctrl-C in the middle of an import gives a traceback, so it waits until the command is loaded.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    from kbench import cli
+
+    cli.main(prog_name="kbench")
+
+
+if __name__ == "__main__":
+    main()

@@ -217,7 +217,7 @@ def test_sources_that_are_all_outside_are_refused(tmp_path):
     assert "both sides would run the same code" in result.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_leaves_nothing_behind(repo, tmp_path, number):
     marker, scratch = tmp_path / "pid", tmp_path / "tmp"
     scratch.mkdir()
@@ -228,7 +228,7 @@ def test_an_interrupt_leaves_nothing_behind(repo, tmp_path, number):
         [sys.executable, "-m", "kbench", "compare", "HEAD", ".", *QUICKLY],
         cwd=repo.root,
         env={**os.environ, "TMPDIR": str(scratch)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:
         while process.poll() is None and not (marker.exists() and marker.read_text()):
             time.sleep(0.05)

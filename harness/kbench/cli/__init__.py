@@ -1,14 +1,17 @@
 """The `kbench` command. Each subcommand is the `command` of a module here, imported on use."""
 
+import contextlib
+import errno
 import importlib
+import os
 import signal
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from kbench import __version__
-from kbench.errors import KbenchError
+from kbench.errors import KbenchError, MachineError
 
 # The summaries live here so that `kbench --help` imports none of the modules.
 _COMMANDS = {
@@ -26,6 +29,7 @@ _COMMANDS = {
     "new": ("new", "Write a working case file and kernel file to start from."),
     "doctor": ("doctor", "Show devices and versions, and how to get what is missing."),
 }
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EPIPE)
 
 
 class _Commands(click.Group):
@@ -43,9 +47,23 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # Python has no stream at all for an output that the shell closed.
+        sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+        try:
+            try:
+                return super().main(*args, **kwargs)
+            finally:
+                sys.stdout.flush()
+        except OSError as error:
+            if error.errno not in _UNWRITABLE or error.filename:
+                raise
+            _give_up_writing(error)
+
     def invoke(self, ctx: click.Context) -> Any:
-        # As an exception, SIGTERM unwinds through the same clean-up as Ctrl-C.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        signal.signal(signal.SIGTERM, _unwind)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # It is ignored under nohup.
+            signal.signal(signal.SIGHUP, _unwind)
         try:
             return super().invoke(ctx)
         except KbenchError as error:
@@ -56,6 +74,24 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
+def _unwind(number: int, _frame: object) -> NoReturn:
+    """As an exception, a signal goes through the same clean-up as Ctrl-C."""
+    # A terminal that closes sends SIGHUP twice, and the second must not cut the clean-up short.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
+def _give_up_writing(error: OSError) -> NoReturn:
+    reader_left = error.errno == errno.EPIPE
+    if not reader_left:
+        with contextlib.suppress(OSError):
+            click.echo(f"error: cannot write the output: {error.strerror}", err=True)
+    # Python would otherwise try the buffered text again as it exits, and complain.
+    for descriptor in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    sys.exit(1 if reader_left else MachineError.exit_code)
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="kbench")
 def main() -> None:
@@ -64,3 +100,4 @@ def main() -> None:
     Exit codes: 0 good; 1 a kernel failed or got slower; 2 bad usage or input; 3 this machine
     could not do it, or nothing was measured.
     """
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})  # `__main__` held it back.
