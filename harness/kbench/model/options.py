@@ -53,6 +53,7 @@ class Options:
     shard: Shard | None = None
     threshold: float | None = None
     build: str | None = None
+    changed: bool = False
     command: tuple[str, ...] = field(default=(), compare=False)  # A stored run records it.
 
     def __post_init__(self) -> None:

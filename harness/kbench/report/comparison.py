@@ -1,10 +1,13 @@
 """A comparison, for a terminal or a pull request."""
 
+from collections import Counter
+
 from kbench.model.comparison import WORST_FIRST, ComparedRow, Comparison, Revision
 from kbench.model.rows import Row
 from kbench.report.table import Sheet, TableRow, verdict_table
-from kbench.text import count, duration, tally
+from kbench.text import at_most, count, duration, tally, visible, visible_lines
 
+_LISTED = 10
 _STYLES = {
     "broken": "bold red",
     "slower": "red",
@@ -24,7 +27,9 @@ _WARNINGS = (
 
 
 def comparison_sheet(comparison: Comparison) -> Sheet:
-    several_ops = len({row.op for row in comparison.results}) > 1
+    several_ops = (
+        len({row.op for row in comparison.results} | {r.op for r in comparison.left_out}) > 1
+    )
     facts = {
         "Base": _revision(comparison.base),
         "Head": _revision(comparison.head),
@@ -40,8 +45,20 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
             (_entry(row, several_ops) for row in comparison.results),
         ),
         summary=_summary(comparison),
-        notes=comparison.notes,
+        notes=(*_left_out_notes(comparison, several_ops), *comparison.notes),
     )
+
+
+def why_undecided(comparison: Comparison) -> str:
+    """The cause of exit code 3."""
+    if not (rows := comparison.unjudged):
+        return "no row could be compared"
+    causes = dict.fromkeys(
+        f"{visible(row.implementation)}: {visible_lines(row.reason or row.verdict)[0]}"
+        for row in rows
+    )
+    lines = [f"{count(len(rows), 'row')} could not be judged", *at_most(list(causes), _LISTED)]
+    return "\n  ".join(lines)
 
 
 def speedup_cells(speedup: float | None, interval: tuple[float, float] | None) -> tuple[str, str]:
@@ -60,9 +77,9 @@ def _entry(row: ComparedRow, with_op: bool) -> TableRow:
     details = (row.reason, "; ".join(row.changes), _warnings(row))
     return TableRow(
         cells,
-        _STYLES.get(row.verdict, ""),
+        _STYLES.get(row.verdict, "yellow" if row.unjudged else ""),
         tuple(filter(None, details)),
-        notable=row.verdict not in ("same", "incomparable"),
+        notable=row.unjudged or row.verdict not in ("same", "incomparable"),
     )
 
 
@@ -95,7 +112,34 @@ def _warnings(row: ComparedRow) -> str:
 
 def _summary(comparison: Comparison) -> str:
     counts = tally((row.verdict for row in comparison.results), WORST_FIRST)
-    if (mean := comparison.geometric_mean) is None:
-        return f"{counts or 'No rows'}. No times were compared."
-    timed = sum(bool(row.speedup) for row in comparison.results)
-    return f"{counts}. Geometric mean of {count(timed, 'speedup')}: {_ratio(mean)}×."
+    if left_out := len(comparison.left_out):
+        if not counts:
+            return f"Nothing that these cases load has changed: {count(left_out, 'row')} left out."
+        counts += f", {left_out} left out as unchanged"
+    if unjudged := len(comparison.unjudged):
+        counts += f". {count(unjudged, 'row')} could not be judged"
+    return f"{counts or 'No rows'}. {_means(comparison)}."
+
+
+def _means(comparison: Comparison) -> str:
+    means = comparison.geometric_means
+    if not means:
+        return "No times were compared"
+    if len(means) == 1:
+        return f"Geometric mean of {count(means[0].rows, 'speedup')}: {_ratio(means[0].speedup)}×"
+    several_ops = len({mean.op for mean in means}) > 1
+    listed = (
+        (f"{mean.op} " if several_ops else "")
+        + f"{mean.implementation} {_ratio(mean.speedup)}× ({count(mean.rows, 'row')})"
+        for mean in means
+    )
+    return f"Geometric means: {', '.join(listed)}"
+
+
+def _left_out_notes(comparison: Comparison, with_op: bool) -> tuple[str, ...]:
+    names = Counter(
+        f"{row.op} {row.implementation}" if with_op else row.implementation
+        for row in comparison.left_out
+    )
+    listed = at_most([f"{name} ({count(rows, 'row')})" for name, rows in names.items()], _LISTED)
+    return (f"Left out, and not measured: {', '.join(listed)}.",) if listed else ()
