@@ -6,7 +6,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -14,10 +14,10 @@ from typing import Any
 
 from kbench import heartbeat
 from kbench.engine.diagnosis import diagnose
-from kbench.installation import is_library
 from kbench.model.case import Implementation
 from kbench.model.comparison import Checkout
 from kbench.model.outcome import Failure
+from kbench.worker.redirect import Redirect
 
 _packages: dict[Path, str] = {}
 _folders: list[Path] = []
@@ -47,8 +47,8 @@ def load_function(implementation: Implementation) -> Callable[..., Any]:
 
 
 def enter_checkout(checkout: Checkout) -> None:
-    """From now on, import the repository's packages from this copy, editable installs too."""
-    redirect = _Redirect(checkout)
+    """From now on, import the repository's packages from this copy, installed ones too."""
+    redirect = Redirect(checkout)
     sys.path[:] = [str(redirect.moved(Path(entry)) or entry) for entry in sys.path]
     _add_before_packages(checkout.root / "src")
     _add_before_packages(checkout.root)
@@ -127,38 +127,3 @@ def _package(folder: Path) -> str:
 
 def _identifier(name: str) -> str:
     return re.sub(r"\W", lambda odd: f"_{ord(odd[0]):x}_", name) or "_"
-
-
-class _Redirect:
-    """Catches the import hooks of editable installs, which `sys.path` does not govern."""
-
-    def __init__(self, checkout: Checkout) -> None:
-        self._checkout = checkout
-
-    def moved(self, path: Path) -> Path | None:
-        path, root, original = path.resolve(), self._checkout.root, self._checkout.original
-        if not path.is_relative_to(original) or path.is_relative_to(root) or is_library(path):
-            return None
-        return root / path.relative_to(original)
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
-        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
-        if spec is None:
-            return None
-        if not spec.has_location:
-            if places := spec.submodule_search_locations:  # Only a namespace package has these.
-                spec.submodule_search_locations = [str(self.moved(Path(p)) or p) for p in places]
-            return spec
-        moved = self.moved(Path(str(spec.origin)))
-        if moved is None:
-            return spec
-        if not moved.exists():
-            raise ModuleNotFoundError(
-                f"{name} is in your working tree ({spec.origin}) but not in this revision; "
-                "if it is generated or compiled, make it with --build",
-                name=name,
-            )
-        return importlib.util.spec_from_file_location(name, moved)
