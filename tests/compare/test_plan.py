@@ -79,3 +79,28 @@ def test_a_broken_case_file_at_head_is_named_as_the_user_knows_it(repo):
     repo.write({"ops/op.yaml": TUNED.replace("float32", "float31")})
     with pytest.raises(InputError, match=r"(?s)in the working tree:.*(?<!/)ops/op\.yaml:\d"):
         plan(repo)
+
+
+@pytest.mark.parametrize("source", ["k.py", "moved.py"])
+def test_a_renamed_case_file_without_an_op_is_followed(repo, source):
+    repo.write({"ops/op.yaml": None, "ops/new.yaml": TUNED.replace("k.py", source)})
+    repo.write({"ops/k.py": None, f"ops/{source}": kernel()})
+    rows, notes, base, _ = plan(repo)
+    assert (rows["k"].base.path, notes) == (base.root / "ops/k.py", ())
+
+
+def test_a_case_file_like_none_that_is_gone_gets_a_hint(repo):
+    other = case_file(j="k.py:other").replace("reference.py:reference", "k.py:truth")
+    repo.write({"ops/op.yaml": None, "ops/new.yaml": other})
+    rows, [note], *_ = plan(repo)
+    assert rows["j"].base is None
+    assert "`op: op`" in note
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [("cases:", "cases: # words", True), ("n: 64", "n: 65", False), ("seed: 1", "seed: 2", False)],
+)
+def test_a_row_knows_whether_its_case_changed(repo, old, new, same):
+    repo.write({"ops/op.yaml": TUNED.replace(old, new)})
+    assert plan(repo)[0]["k"].same_case is same

@@ -1,7 +1,8 @@
 """BASE's case file, read only for the implementations and tunables that it gives HEAD's cases."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,9 @@ class BaseCaseFile:
         self._named = {case.name: case for case in cases}
         self._grouped = {case.group: case for case in reversed(cases)}
         self.groups = set(self._grouped)
+
+    def case(self, name: str) -> Case | None:
+        return self._named.get(name)
 
     def implementations(self, case: Case) -> tuple[Implementation, ...]:
         if self.problem:
@@ -70,3 +74,27 @@ def find_by_op(files: Iterable[Path], op: str) -> Path | None:
             if read_case_file(file, Selection(), Problems()).op == op:
                 return file
     return None
+
+
+def find_by_likeness(
+    files: Iterable[Path], cases: Sequence[Case], roots: tuple[Path, Path]
+) -> Path | None:
+    """Of BASE's `files`, the one that was renamed to hold HEAD's `cases`, if that is plain."""
+    sources, names = _traits(cases, roots[1])
+    scores: dict[Path, tuple[int, bool]] = {}
+    for file in files:
+        with contextlib.suppress(InputError):
+            old_sources, old_names = _traits(load_cases([file], Selection()), roots[0])
+            scores[file] = len(sources & old_sources), names <= old_names
+    best = max(scores.values(), default=(0, False))
+    found = [file for file, score in scores.items() if score == best and any(score)]
+    return found[0] if len(found) == 1 else None
+
+
+def _traits(cases: Sequence[Case], root: Path) -> tuple[set[object], set[object]]:
+    """The functions that the cases run, and the names that they use."""
+    pairs = [(case, each) for case in cases for each in case.implementations]
+    return (
+        {(os.path.relpath(each.path, root), each.function) for _, each in pairs},
+        {(c.group, each.name, *(tensor.name for tensor in c.tensors)) for c, each in pairs},
+    )

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from kbench.drive.compare.base_file import BaseCaseFile, find_by_op
+from kbench.drive.compare.base_file import BaseCaseFile, find_by_likeness, find_by_op
 from kbench.errors import InputError
-from kbench.model.case import REFERENCE, Case, Implementation
+from kbench.model.case import REFERENCE, Case, Implementation, Workload
 from kbench.model.comparison import Checkout
 from kbench.model.options import Selection
 from kbench.spec.discovery import bundled_ops, find_case_files
@@ -24,6 +24,11 @@ class Pairing:
     base: Implementation | None
     head: Implementation | None
     base_problem: str | None = None  # This says why BASE's case file does not load.
+    same_case: bool = False  # BASE's case file has the same work, reference and check.
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return (self.case.op, self.case.name, self.name)
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,16 @@ def make_plan(
     pairings, notes = [], []
     for file in dict.fromkeys(case.file for case in cases):
         own = [case for case in cases if case.file == file]
-        base_path = mapper.base_copy(file, own[0].op)
+        base_path = mapper.base_copy(file, own)
         base_file = BaseCaseFile(base_path, selection) if base_path else None
         pairings += [pairing for case in own for pairing in _pair(case, base_file, mapper)]
         notes += _notes(file, own, base_file, selection, head)
+        if base_path is None and (gone := mapper.gone_case_files()):
+            notes.append(
+                f"{head.name_of(file)} is taken as new. If it was {base.name_of(gone[0])} or "
+                "another file that is gone, set its `op` to that file's op, which by default is "
+                f"the file's name: `op: {gone[0].stem}`."
+            )
     if selection.impls:
         wanted = _wanted(files, selection, pairings)
         pairings = [pairing for pairing in pairings if pairing.name in wanted]
@@ -73,12 +84,29 @@ def _pair(case: Case, base_file: BaseCaseFile | None, mapper: "_PathMapper") -> 
     check = case.check and mapper.within(mapper.head, case.check)
     if case.check and not check:
         raise InputError(f"the check {case.check.path.name} is not in {mapper.head.revision.label}")
+    same = _same_case(base_file.case(case.name) if base_file else None, case, mapper)
     case = replace(case, reference=reference, candidates=candidates, check=check)
     return [
-        Pairing(case, name, bases.get(name), heads.get(name), problem)
+        Pairing(case, name, bases.get(name), heads.get(name), problem, same)
         for name in {**heads, **bases}
         if bases.get(name) or heads.get(name)
     ]
+
+
+def _same_case(base: Case | None, head: Case, mapper: "_PathMapper") -> bool:
+    def facts(case: Case, side: Checkout) -> list[object]:
+        judges = (mapper.within(side, each) for each in (case.reference, case.check) if each)
+        return [
+            *(getattr(case, each.name) for each in fields(Workload)),
+            *(each and portable(each, side) for each in judges),
+        ]
+
+    return base is not None and facts(base, mapper.base) == facts(head, mapper.head)
+
+
+def portable(implementation: Implementation, side: Checkout) -> Implementation:
+    """The implementation in a form that is equal on both sides if they call it alike."""
+    return replace(implementation, path=Path(side.name_of(implementation.path)), tunable_space={})
 
 
 def _wanted(files: list[Path], selection: Selection, pairings: list[Pairing]) -> set[str]:
@@ -137,16 +165,19 @@ class _PathMapper:
             return f"{found}{colon}{function}"
         return source
 
-    def base_copy(self, file: Path, op: str) -> Path | None:
+    def base_copy(self, file: Path, cases: Sequence[Case]) -> Path | None:
         """BASE's own copy of one of HEAD's case files, even if it has moved since."""
         if not file.is_relative_to(self.head.root):
             return file
         base_path = self.base.root / file.relative_to(self.head.root)
         if base_path.is_file():
             return base_path
-        others = _case_files(self.base.root)
-        gone = [f for f in others if not (self.head.root / f.relative_to(self.base.root)).exists()]
-        return find_by_op(gone, op)
+        gone, roots = self.gone_case_files(), (self.base.root, self.head.root)
+        return find_by_op(gone, cases[0].op) or find_by_likeness(gone, cases, roots)
+
+    def gone_case_files(self) -> list[Path]:
+        files = _case_files(self.base.root)
+        return [f for f in files if not (self.head.root / f.relative_to(self.base.root)).exists()]
 
     def within(self, side: Checkout, implementation: Implementation) -> Implementation | None:
         """Return the implementation as that side has it. One that is in neither stays put."""
