@@ -50,6 +50,7 @@ def compare(
     runs: bool = False,
     threshold: float | None = None,
     build: str | None = None,
+    changed: bool = False,
     op: str | None = None,
     preset: Names = (),
     case: Names = (),
@@ -62,6 +63,7 @@ def compare(
     protocol: str = "cold",
     timeout: float = DEFAULT_TIMEOUT_S,
     out: PathLike | None = None,
+    resume: bool = False,
     shard: str | None = None,
     progress: bool = False,
 ) -> Comparison:

@@ -7,6 +7,7 @@ from pathlib import Path
 RUNS_FOLDER = "kbench-runs"
 INDEX = "run.json"
 COMPARISON = "comparison.json"
+UNFINISHED = "unfinished-comparison.jsonl"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
 _TOOL_DIRS = ("node_modules", "__pycache__")
 

@@ -22,3 +22,8 @@ def case_file(**candidates):
 
 def kernel(seconds=0, result="x * 2", top=""):
     return f"import time\n{top}\ndef run(x):\n    time.sleep({seconds})\n    return {result}\n"
+
+
+def telling(value, top=""):
+    """A kernel that gives a value as its reason to skip, which spares the checks and the timing."""
+    return f"{top}\ndef run(x):\n    raise NotImplementedError({value})\n"

@@ -1,12 +1,14 @@
 """Comparisons on disk: `comparison.json`, beside the stored runs `base` and `head`."""
 
+import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from kbench.errors import InputError
-from kbench.folders import COMPARISON
+from kbench.folders import COMPARISON, UNFINISHED
 from kbench.model.comparison import FORMAT_VERSION, Comparison
 from kbench.model.rows import Run
 from kbench.store.codec import decode
@@ -19,29 +21,48 @@ def check_free(folder: Path) -> None:
     """Raise now, before any measuring, what saving there would raise later."""
     if (folder / COMPARISON).is_file():
         raise InputError(f"{folder} already holds a comparison. Choose another --out.")
+    if (folder / UNFINISHED).is_file():
+        raise InputError(
+            f"{folder} holds an interrupted comparison. Finish it by adding --resume, "
+            "or choose another --out."
+        )
     for path in (folder, folder / "base", folder / "head"):
         check_writable(path)
 
 
 def save_comparison(comparison: Comparison, folder: Path) -> None:
     write_output(folder / COMPARISON, json.dumps(comparison.to_json(), indent=2) + "\n")
+    with contextlib.suppress(
+        OSError
+    ):  # A leftover is harmless, since the comparison supersedes it.
+        (folder / UNFINISHED).unlink()
 
 
 def load_comparison(folder: Path) -> Comparison:
     path = folder / COMPARISON
+    with reading(path):
+        return decode_comparison(json.loads(path.read_bytes()), path)
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged file causes into an error for the user."""
     try:
-        document = json.loads(path.read_bytes())
-        version = document.get("format_version") if isinstance(document, dict) else None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}; this kbench reads version {FORMAT_VERSION}"
-            )
-        for row in document["results"]:
-            for side in filter(None, (row.get("base"), row.get("head"))):
-                side |= {key: row[key] for key in ("op", "case", "implementation")}
-        return decode(Comparison, document)
+        yield
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is not a readable comparison: {error}") from error
+
+
+def decode_comparison(document: Any, path: Path) -> Comparison:
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}; this kbench reads version {FORMAT_VERSION}"
+        )
+    for row in document["results"]:
+        for side in filter(None, (row.get("base"), row.get("head"))):
+            side |= {key: row[key] for key in ("op", "case", "implementation")}
+    return decode(Comparison, document)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from kbench.errors import InputError, MachineError
-from kbench.folders import COMPARISON, INDEX, RUNS_FOLDER
+from kbench.folders import COMPARISON, INDEX, RUNS_FOLDER, UNFINISHED
 from kbench.installation import cases_folder, is_bundled
 from kbench.model.case import Case
 from kbench.model.comparison import Revision
@@ -187,7 +187,7 @@ def _is_output(path: Path) -> bool:
     """Whether an untracked path holds nothing but what kbench, or Python under it, wrote."""
     if not path.is_dir() or path.is_symlink():
         return False
-    if path.name in _GENERATED or (path / COMPARISON).is_file():
+    if path.name in _GENERATED or any((path / n).is_file() for n in (COMPARISON, UNFINISHED)):
         return True
     if (path / INDEX).is_file() and (path / "objects").is_dir():
         return True

@@ -54,16 +54,29 @@ def upgraded_plan(plan: _Plan, cases: Sequence[Case]) -> _Plan:
     }
 
 
-def changes(stored: Run, now: Run, stored_plan: _Plan, plan: _Plan, root: Path) -> list[str]:
+def changes(
+    stored: Run, now: Run, stored_plan: _Plan, plan: _Plan, root: Path, rebuilt: bool = False
+) -> list[str]:
     """Why `now` cannot continue `stored`, in words."""
+    if rebuilt:  # A comparison's base is judged by files in a copy of HEAD, whose folder is new.
+        stored_plan, plan = _by_file_name(stored_plan), _by_file_name(plan)
     found = [
         *_differences("the machine", _machine(stored), _machine(now)),
         *_differences("the protocol", _protocol(stored), _protocol(now)),
         *_differences("the run", {"shard": stored.shard}, {"shard": now.shard}),
         *_case_changes(stored_plan, plan),
-        *_source_changes(stored, root),
+        *_source_changes(stored, root, rebuilt),
     ]
     return list(dict.fromkeys(found))
+
+
+def _by_file_name(tree: Mapping[str, Any]) -> Json:
+    def shortened(key: str, value: Any) -> Any:
+        if isinstance(value, dict) and key != "tunables":
+            return _by_file_name(value)
+        return Path(value).name if key == "file" else value
+
+    return {key: shortened(key, value) for key, value in tree.items()}
 
 
 def _machine(run: Run) -> Json:
@@ -111,8 +124,10 @@ def _code_changes(old: _Plan, new: _Plan) -> Iterator[str]:
         yield from _differences(f"the implementation {name}", *settings)
 
 
-def _source_changes(stored: Run, root: Path) -> Iterator[str]:
+def _source_changes(stored: Run, root: Path, rebuilt: bool) -> Iterator[str]:
     for source in dict.fromkeys(source for row in stored.results for source in row.sources):
+        if rebuilt and not Path(source.path).is_absolute():
+            continue
         now = read_source(root / source.path)
         if now is None or now.digest != source.digest:
             yield f"the source changed: {source.path}"

@@ -49,10 +49,12 @@ class RunWriter:
         shard: Shard | None,
         work_tree: WorkTree | None = None,
         resume: bool = False,
+        rebuilt: bool = False,
     ) -> None:
         """Start a run in `path`, or in a new folder under kbench-runs/.
 
         With `resume`, continue the run in `path`, if all that its rows depend on is as it was.
+        `rebuilt` says that the caller vouches for the work tree, whose built files may differ.
         """
         if resume and not (path and holds_run(path)):
             raise InputError(f"{path} holds no run to resume. Leave out --resume to start one.")
@@ -93,7 +95,7 @@ class RunWriter:
         self._folder = RunFolder(path) if resume else RunFolder.claim(path, self._index_bytes())
         try:
             if resume:
-                self._resume(read_index(path), cases)
+                self._resume(read_index(path), cases, rebuilt)
             self._folder.put([self._plan, *map(Object.of_manifest, self._conditions.values())])
             self._folder.put(filter(None, self._entries.values()))
         except BaseException:
@@ -149,7 +151,7 @@ class RunWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _resume(self, index: Index, cases: Sequence[Case]) -> None:
+    def _resume(self, index: Index, cases: Sequence[Case], rebuilt: bool) -> None:
         stored = index.run
         if index.plan_digest is None:
             raise InputError(f"{self.path} was imported, so there is nothing to resume")
@@ -157,7 +159,7 @@ class RunWriter:
         old = self._plan.data if same else read_object(self.path, index.plan_digest)
         before = upgraded_plan(json.loads(old), cases) if index.version == 1 else json.loads(old)
         plans = before, json.loads(self._plan.data)
-        if found := changes(stored, self._run, *plans, self._work_tree.root):
+        if found := changes(stored, self._run, *plans, self._work_tree.root, rebuilt):
             listed = "".join(f"\n  {change}" for change in at_most(found, _CHANGES_SHOWN))
             raise InputError(f"cannot resume {self.path}:{listed}\nUndo that, or use a new --out.")
         for row in stored.results:

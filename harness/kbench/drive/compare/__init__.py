@@ -15,7 +15,7 @@ from kbench.store.reader import load
 def compare_sides(
     labels: tuple[str, str], options: Options, progress: Progress, *, runs: bool
 ) -> Comparison:
-    if options.out:
+    if options.out and not options.resume:
         check_free(options.out)
     comparison = _of_runs(labels, options) if runs else compare_revisions(labels, options, progress)
     if options.out:

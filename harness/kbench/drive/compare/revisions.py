@@ -1,23 +1,31 @@
 """`kbench compare`: two git revisions, from their checkouts to the verdicts."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, replace
 from pathlib import Path
 
+from kbench.drive.compare import conditions
 from kbench.drive.compare.batches import BatchRunner, disk_needed
 from kbench.drive.compare.checkouts import build, check_out, link_surroundings, scratch_folder
+from kbench.drive.compare.differences import Differences
+from kbench.drive.compare.not_run import with_causes
+from kbench.drive.compare.packages import with_own_packages
 from kbench.drive.compare.pairings import Pairing, make_plan
+from kbench.drive.compare.unchanged import UnchangedRows
 from kbench.drive.compare.writer import ComparisonWriter
 from kbench.drive.machine import open_machine
 from kbench.drive.process import Spawner
 from kbench.drive.progress import Progress
 from kbench.drive.rounds import Testbed, allowed_cores
 from kbench.errors import InputError
-from kbench.model.comparison import Checkout, ComparedRow, Comparison, Revision, worst_first
+from kbench.model.comparison import Checkout, ComparedRow, Comparison, LeftOut, worst_first
 from kbench.model.options import Options, take_shard
 from kbench.stats.sequential import THRESHOLD_PERCENT, SequentialTest
 from kbench.store.git import Repository
+from kbench.store.unfinished import Unfinished
 
 _DISK_NOTICE_BYTES = 256 << 20
 _NAMES_SHOWN = 5
@@ -27,53 +35,90 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
     threshold = options.threshold_or(THRESHOLD_PERCENT)
     repository = Repository.around(Path.cwd())
     revisions = [repository.resolve(label) for label in labels]
+    earlier = Unfinished.read(options.out) if options.out and options.resume else None
     with scratch_folder() as scratch, Spawner() as spawner:
-        base = _prepare(repository, revisions[0], scratch / "base", options.build, progress)
-        head = _prepare(repository, revisions[1], scratch / "head", options.build, progress)
+        base = check_out(repository, revisions[0], scratch / "base")
+        head = check_out(repository, revisions[1], scratch / "head")
+        asked = conditions.of_request(base, head, options, threshold) if options.out else {}
+        if earlier:
+            earlier.require(asked)
+        sides = base, head = _prepare(base, head, options.build, progress)
         plan = make_plan(options.cases, options.selection, base, head)
         _require_something_versioned(plan.pairings, base, head)
-        # All shards' rows count, so that splitting a comparison adds no false alarms.
-        both = sum(bool(row.base and row.head) for row in plan.pairings)
-        test = SequentialTest(threshold, max(both, 1))
         pairings = _shard(plan.pairings, options.shard)
+        differences = Differences(base, head, (row.case.file for row in pairings))
         with open_machine(spawner, options) as machine:
             cores = _cpu_cores() if machine.environment.device.is_cpu else None
-            testbed = Testbed(machine, (base, head), cores)
-            progress.say(f"comparing on {machine.environment.device_name()}")
-            _warn_of_disk_use(disk_needed(pairings), scratch, progress)
-            runner = BatchRunner(testbed, test, scratch / "oracles")
-            writer = ComparisonWriter(testbed, (base, head), pairings, progress)
-            with writer, progress.of(len(pairings)):
+            testbed = Testbed(machine, sides, cores)
+            device = machine.environment.device_name()
+            progress.say(f"comparing on {device}")
+            planned = conditions.of_plan(pairings, machine.environment)
+            left_out: tuple[LeftOut, ...] = ()
+            if earlier:
+                earlier = Unfinished.read(earlier.folder)  # It may have gone on during the wait.
+                earlier.require(planned)
+                left_out = earlier.so_far.left_out
+            elif options.changed:
+                progress.say("looking for the rows that changed")
+                unchanged = UnchangedRows(machine, sides, differences).among(pairings)
+                left_out = tuple(LeftOut(*row.key) for row in unchanged)
+            empty = Comparison(
+                base.revision,
+                head.revision,
+                threshold,
+                interleaved=True,
+                results=(),
+                device=device,
+                protocol=options.protocol,
+                left_out=left_out,
+            )
+            pairings = _without(pairings, left_out)
+            # All shards' rows count, so that splitting a comparison adds no false alarms.
+            both = sum(bool(row.base and row.head) for row in plan.pairings) - len(left_out)
+            runner = BatchRunner(
+                testbed, SequentialTest(threshold, max(both, 1)), scratch / "oracles"
+            )
+            with ComparisonWriter(testbed, sides, pairings, progress) as writer:
                 if options.out:
-                    writer.store_in(options.out, options)
-                for pairing, result in runner.measure(pairings):
-                    writer.add(pairing, result)
-                rows = writer.finish()
-    return Comparison(
-        base.revision,
-        head.revision,
-        threshold,
-        interleaved=True,
-        results=worst_first(rows),
-        device=machine.environment.device_name(),
-        protocol=options.protocol,
-        notes=(*_source_notes(rows, base, head), *plan.notes, *_scope_notes(options.shard, cores)),
-    )
+                    kept = earlier or Unfinished.start(options.out, {**asked, **planned}, empty)
+                    writer.store_in(kept, options)
+                _warn_of_disk_use(disk_needed(writer.remaining()), scratch, progress)
+                rows = _measure(runner, writer, progress)
+        rows = with_causes(rows, pairings, sides, differences)
+    scope = _scope_notes(options.shard, cores if rows else None)
+    notes = (*_source_notes(rows, base, head), *plan.notes, *scope)
+    return replace(empty, results=worst_first(rows), notes=notes)
 
 
 def _prepare(
-    repository: Repository,
-    revision: Revision,
-    folder: Path,
-    command: str | None,
-    progress: Progress,
-) -> Checkout:
-    checkout = check_out(repository, revision, folder)
-    if command:
-        progress.say(f"building {revision.label}")
-        build(checkout, command)
-    link_surroundings(checkout)
-    return checkout
+    base: Checkout, head: Checkout, command: str | None, progress: Progress
+) -> tuple[Checkout, Checkout]:
+    for checkout in (base, head):
+        if command:
+            progress.say(f"building {checkout.revision.label}")
+            build(checkout, command)
+        link_surroundings(checkout)
+    return with_own_packages(base, head)
+
+
+def _without(pairings: Sequence[Pairing], left_out: Iterable[LeftOut]) -> list[Pairing]:
+    keys = set(map(astuple, left_out))
+    return [row for row in pairings if row.key not in keys]
+
+
+def _measure(
+    runner: BatchRunner, writer: ComparisonWriter, progress: Progress
+) -> list[ComparedRow]:
+    remaining = writer.remaining()
+    try:
+        with progress.of(len(remaining)):
+            for pairing, result in runner.measure(remaining):
+                writer.add(pairing, result)
+        return writer.finish()
+    except BaseException:
+        with contextlib.suppress(OSError):  # After a hangup there is no terminal to tell.
+            progress.say(writer.advice())
+        raise
 
 
 def _warn_of_disk_use(needed: int, scratch: Path, progress: Progress) -> None:
@@ -125,6 +170,10 @@ def _source_notes(rows: Sequence[ComparedRow], base: Checkout, head: Checkout) -
     loaded = {source.path for side in sides for source in side.sources}
     if outside := [path for path in loaded if Path(path).is_absolute()]:
         yield f"Outside the repository, and so the same on both sides: {_listed(outside)}."
+    for name, package in sorted(head.packages.items()):
+        copies = [Path(head.name_of(copy)) for copy in package.copies]
+        if any(Path(path).is_relative_to(copy) for path in loaded for copy in copies):
+            yield f"Each side ran its own {name}, and not the one at {package.installed}."
     timed = [(row.base, row.head) for row in rows if row.speedup and row.base and row.head]
     if timed and all((a.sources, a.tunables) == (b.sources, b.tunables) for a, b in timed):
         yield "In every row that was timed, both sides loaded identical files."

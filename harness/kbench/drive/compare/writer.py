@@ -1,10 +1,10 @@
 """Each result as it comes in: its row, its line of progress, and the two stored runs."""
 
 import contextlib
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from kbench.analysis.verdicts import changed_kernels, changed_values, from_statuses
 from kbench.drive.compare.pairings import Pairing
@@ -15,7 +15,9 @@ from kbench.model.comparison import Checkout, ComparedRow
 from kbench.model.options import Options
 from kbench.model.outcome import Outcome, is_failure
 from kbench.model.rows import Row, Source
+from kbench.store.folder import holds_run
 from kbench.store.git import Repository
+from kbench.store.unfinished import Unfinished
 from kbench.store.writer import RunWriter
 
 
@@ -36,8 +38,15 @@ class ComparisonWriter(contextlib.ExitStack):
         self._progress = progress
         self._writers: list[RunWriter] = []
         self._rows: list[ComparedRow] = []
+        self._unfinished: Unfinished | None = None
 
-    def store_in(self, out: Path, options: Options) -> None:
+    def remaining(self) -> list[Pairing]:
+        done = {row.key for row in self._rows}
+        return [pairing for pairing in self._pairings if pairing.key not in done]
+
+    def store_in(self, unfinished: Unfinished, options: Options) -> None:
+        """Keep each row from now on, after those that the folder has already."""
+        out = unfinished.folder
         machine, cores = self._testbed.machine, self._testbed.cores
         device = machine.environment.device
         if cores:  # These times must never be taken for those of the whole processor.
@@ -55,8 +64,21 @@ class ComparisonWriter(contextlib.ExitStack):
                 ceilings=None if cores else machine.ceilings,
                 shard=options.shard,
                 work_tree=replace(original, root=checkout.root, commit=commit, dirty=dirty),
+                resume=options.resume and holds_run(out / name),
+                rebuilt=True,
             )
             self._writers.append(self.enter_context(writer))
+        self._unfinished, self._rows = unfinished, list(unfinished.so_far.results)
+
+    def advice(self) -> str:
+        """What to tell a user whose comparison was cut short."""
+        if self._unfinished is None:
+            return "no rows were kept; with --out DIR they are, and --resume finishes the rest"
+        folder = shlex.quote(str(self._unfinished.folder))
+        return (
+            f"{len(self._rows)} of {len(self._pairings)} rows are kept in {folder}; "
+            "to finish, repeat the command with --resume"
+        )
 
     def add(self, pairing: Pairing, result: PairedResult) -> None:
         base, head = map(_tidied, result.outcomes, self._checkouts)
@@ -64,7 +86,10 @@ class ComparisonWriter(contextlib.ExitStack):
         for writer, (code, outcome) in zip(self._writers, sides, strict=False):
             if code and outcome:
                 writer.add(pairing.case, code, outcome)
-        self._rows.append(row := self._row(pairing, replace(result, outcomes=(base, head))))
+        row = self._row(pairing, replace(result, outcomes=(base, head)))
+        if self._unfinished:
+            self._unfinished.add(row)
+        self._rows.append(row)
         if head and is_failure(head.status):
             self._progress.printed(
                 row.implementation, self._checkouts[1].tidy(head.log), whole=True
