@@ -16,6 +16,7 @@ from kbench.drive.pairs import WorkerPair
 from kbench.drive.rounds import PairedCase, run_rounds
 from kbench.model.outcome import Outcome
 from kbench.model.rows import Row, Run, combine
+from kbench.stats.pairs import Interrupted
 from kbench.stats.sequential import SequentialTest, between_runs
 from tests.records.samples import COLD, GPU, make_case, passed
 
@@ -117,7 +118,8 @@ class ScriptedWorker(contextlib.AbstractContextManager):
         if method == "close":
             outcome = passed(self.fate)
             timing = replace(outcome.timing, resolution_ns=self.testbed.resolution_ns)
-            return replace(outcome, timing=timing)
+            warnings = ("device_shared",) if isinstance(self.fate, Interrupted) else ()
+            return replace(outcome, timing=timing, warnings=warnings)
         return None
 
 
@@ -132,8 +134,10 @@ class ScriptedTestbed:
         self.resolution_ns = resolution_ns
         self.fates = itertools.cycle(base), itertools.cycle(head)
         self.opened = []
+        self.proven = []
 
     def worker(self, side, round_number=None, proven=False):
+        self.proven.append(proven)
         return ScriptedWorker(next(self.fates[side]), self)
 
 
@@ -173,3 +177,33 @@ def test_a_failure_in_one_round_is_not_outvoted_by_the_rounds_that_pass(paired):
     result = result_of(ScriptedTestbed([1e4], [1e4, 1e4, Outcome(WRONG, "a race")]), paired)
     assert [outcome.status for outcome in result.outcomes] == ["passed", WRONG]
     assert (result.verdict, result.estimate) == (None, None)
+
+
+def of_two_functions(testbed, paired):
+    other = replace(paired.sides[0], function="other")
+    jobs = [paired, replace(paired, sides=(other, other))]
+    return dict(run_rounds(testbed, jobs, SequentialTest(3)))
+
+
+def test_proven_rows_of_one_folder_share_each_later_rounds_workers(paired):
+    testbed = ScriptedTestbed([1e4], [1e4])
+    assert [result.rounds for result in of_two_functions(testbed, paired).values()] == [4, 4]
+    assert testbed.proven == 4 * [False] + 6 * [True]
+
+
+@pytest.mark.parametrize(("status", "verdict"), [("runtime_error", "same"), (WRONG, None)])
+def test_in_company_a_row_that_does_not_load_goes_on_alone_but_a_wrong_one_stays_wrong(
+    paired, status, verdict
+):
+    testbed = ScriptedTestbed([1e4], [1e4, 1e4, Outcome(status, "a clash"), *[1e4] * 6])
+    assert [result.verdict for result in of_two_functions(testbed, paired).values()] == [
+        verdict
+    ] * 2
+
+
+@pytest.mark.parametrize(("cores", "verdict"), [(2, "inconclusive"), (1, "faster")])
+def test_threads_that_wait_behind_other_processes_give_no_verdict(paired, cores, verdict):
+    testbed = ScriptedTestbed([Interrupted(8e6)], [3e5])
+    testbed.cores = cores
+    result = result_of(testbed, paired)
+    assert (result.verdict, result.estimate is None) == (verdict, cores == 2)

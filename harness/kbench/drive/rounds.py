@@ -55,20 +55,25 @@ class _RoundsSoFar:
         return self.shares and bool(self.rounds or self.disturbed)
 
     @property
+    def functions(self) -> object:
+        return tuple(side and side.code for side in self.job.sides)
+
+    @property
     def company(self) -> object:
         """Rows with the same company share their workers, since opening a GPU takes seconds.
 
         A function meets no other until it has passed the gate, and then only those of its own
         folder, whose imports by name find the same files.
         """
-        sides = filter(None, self.job.sides)
-        return self.is_proven, *(s.path.parent if self.is_proven else s.code for s in sides)
+        folders = tuple(side and side.path.parent for side in self.job.sides)
+        return folders if self.is_proven else self.functions
 
-    def play(self, pair: WorkerPair) -> None:
+    def play(self, pair: WorkerPair, *, among_others: bool) -> None:
         began = time.monotonic()
         played = pair.run(self.job.case, self.job.oracle, self.job.sides)
         self.spent_s += time.monotonic() - began
-        if self.is_proven and not played.opened:  # Another function may be to blame.
+        wrong = any(each and each.status.startswith("incorrect") for each in played.outcomes)
+        if among_others and not (played.opened or wrong):  # Another function may be to blame.
             self.shares = False
         else:
             (self.disturbed if played.disturbed else self.rounds).append(played)
@@ -86,9 +91,10 @@ def run_rounds(
         for so_far in undecided.values():
             companies[so_far.company].append(so_far)
         for rows in companies.values():
+            among_others = len({so_far.functions for so_far in rows}) > 1
             with WorkerPair(testbed, number, proven=rows[0].is_proven) as pair:
                 for so_far in rows:
-                    so_far.play(pair)
+                    so_far.play(pair, among_others=among_others)
         for index, so_far in list(undecided.items()):
             if result := _result(testbed, so_far, test):
                 del undecided[index]

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from kbench.analysis.summary import baseline_of, speedup_of
 from kbench.model.comparison import ComparedRow, Comparison
 from kbench.model.rows import Row, Run
 from kbench.store.record import instant
@@ -56,6 +57,7 @@ def _run_line(row: Row, run: Run) -> _Line:
         "started_at": run.started_at and instant(run.started_at),
         "imported_from": row.imported_from,
         "run": run.path,
+        "baseline": baseline_of(row) if speedup_of(row) else None,
         "workload_digest": row.workload_digest,
         "implementation_digest": row.implementation_digest,
         **{f"var.{name}": value for name, value in row.point.items()},

@@ -123,18 +123,22 @@ class Series:
             return "max_samples"
         if self._spent_ns() >= budget.limit_ns:
             return "max_time"
-        if count < MIN_SAMPLES * len(self._visits) / _FEWEST_VISITS:
+        if self._too_few(count):
             return None
         if self._spent_ns() >= share * budget.time_ns or self._is_precise(share):
             return "max_time"
         return None
+
+    def _too_few(self, count: int) -> bool:
+        return count < MIN_SAMPLES * len(self._visits) / _FEWEST_VISITS
 
     def _is_precise(self, share: float) -> bool:
         sampler, precision = self._candidate.sampler, self._budget.precision / math.sqrt(share)
         if not precision:
             return False
         samples, statistic = uninterrupted(self._candidate.samples), sampler.protocol.statistic
-        if sum(samples) * sampler.calls_per_sample < share * MIN_MEASURED_NS:
+        measured_ns = sum(samples) * sampler.calls_per_sample
+        if self._too_few(len(samples)) or measured_ns < share * MIN_MEASURED_NS:
             return False
         interval = interval_of(samples, statistic, sampler.resolution_ns)
         if not is_within(interval, centre(samples, statistic), precision):
