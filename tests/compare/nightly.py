@@ -12,10 +12,12 @@ def commit_of(night):
     return f"{night + 1:04x}" * 10
 
 
-def store_times(folder, times, night=0, sizes=None, **changes):
-    """`times` gives each case a time in ns, or a whole outcome."""
+def store_times(folder, times, night=0, sizes=None, code=None, **changes):
+    """`times` gives each case a time in ns, or a whole outcome. `code` edits every row."""
     sources = folder.parent / ".sources"
     sources.mkdir(parents=True, exist_ok=True)
+    if code:
+        (sources / "kernel.py").write_text(code)
     cases = [
         make_case(sources, name, (sizes or {}).get(name, sum(name.encode())), candidates=())
         for name in times

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from kbench.stats.changepoints import follow
+from kbench.stats.changepoints import Doubt, follow
 
 
 def noisy(*stretches, sigma=0.015, seed=0):
     times = np.concatenate([np.full(count, float(time)) for count, time in stretches])
-    return list(times * np.exp(np.random.default_rng(seed).normal(0, sigma, len(times))))
+    return list(np.log(times) + np.random.default_rng(seed).normal(0, sigma, len(times)))
 
 
 def test_each_step_is_found_at_its_run():
@@ -16,12 +16,12 @@ def test_each_step_is_found_at_its_run():
 
 
 def test_ten_steps_of_two_percent_are_a_regression():
-    course = follow([100 * 1.02**night for night in range(11)], 0, 10)
+    course = follow(np.log([100 * 1.02**night for night in range(11)]), 0, 10)
     assert (course.state, course.steps) == ("regressed", ())
-    assert course.latest_ns / course.baseline_ns == pytest.approx(1.219, abs=0.001)
+    assert course.latest_level / course.baseline_level == pytest.approx(1.219, abs=0.001)
     course = follow(noisy(*((5, 100 * 1.02**step) for step in range(11))), 0, 10)
     assert course.state == "regressed"
-    assert course.latest_ns / course.baseline_ns == pytest.approx(1.22, abs=0.03)
+    assert course.latest_level / course.baseline_level == pytest.approx(1.22, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -46,6 +46,6 @@ def test_states(stretches, baseline, state, steps):
 
 @pytest.mark.parametrize("sigma", [0.02, 0.06])
 def test_noise_alone_regresses_none_of_many_series(sigma):
-    courses = [follow(noisy((60, 100), sigma=sigma, seed=s), 0, 10, 200) for s in range(200)]
+    courses = [follow(noisy((60, 100), sigma=sigma, seed=s), 0, 10, Doubt(200)) for s in range(200)]
     assert not any(course.state == "regressed" for course in courses)
     assert sum(bool(course.steps) for course in courses) <= 4

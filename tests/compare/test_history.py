@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from kbench.cli.history import command
+from kbench.errors import InputError
 from kbench.model.outcome import Outcome
 from tests.compare.nightly import commit_of, store_times
 from tests.records.samples import CPU, GPU
@@ -88,3 +89,18 @@ def test_other_hardware_or_another_workload_starts_a_new_series(tmp_path):
 def test_nothing_timed_is_exit_3(tmp_path):
     store_times(tmp_path / "0", {"a": Outcome("skipped", "no")})
     assert history(tmp_path).exit_code == 3
+
+
+@pytest.mark.parametrize("kept", [0, 0.9], ids=["empty", "dated"])
+@pytest.mark.parametrize(("night", "is_error"), [(1, False), (2, True)])
+def test_a_truncated_run_is_left_out_but_the_latest_is_not_green(tmp_path, night, is_error, kept):
+    for number in range(3):
+        store_times(tmp_path / str(number), {"a": 1e4}, number)
+    index = tmp_path / f"{night}/run.json"
+    index.write_bytes(index.read_bytes()[: int(kept * index.stat().st_size)])
+    result = CliRunner().invoke(command, [str(tmp_path), "--json"])
+    assert f"warning: A run was left out: {index} is damaged" in result.stderr
+    assert states(result) == {"a": "steady"}
+    assert isinstance(result.exception, InputError) if is_error else result.exit_code == 0
+    with pytest.raises(InputError, match="is damaged"):
+        history(index.parent)

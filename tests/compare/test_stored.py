@@ -36,7 +36,12 @@ def compiled(time_ns, registers, spill_bytes):
 def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     return [
-        store_times(folder / name, {k: v[side] for k, v in CHANGES.items() if v[side]}, side)
+        store_times(
+            folder / name,
+            {k: v[side] for k, v in CHANGES.items() if v[side]},
+            side,
+            code=f"def reference(x):\n    return x + {side}\n",
+        )
         for side, name in enumerate("ab")
     ]
 
@@ -65,8 +70,8 @@ def test_the_table_says_why_its_threshold_is_higher(runs):
 
 
 def test_the_threshold_can_be_set(runs):
-    found = {row.case: row.verdict for row in compare(*runs, runs=True, threshold=2).results}
-    assert found["little"] == "slower"
+    found = {row.case: row.verdict for row in compare(*runs, runs=True, threshold=40).results}
+    assert (found["slow"], found["quick"]) == ("same", "faster")
 
 
 @pytest.mark.parametrize(

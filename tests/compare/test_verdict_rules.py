@@ -2,20 +2,18 @@
 
 import contextlib
 import itertools
-import math
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from scipy import stats
 
 from kbench.analysis.history import analyse
 from kbench.analysis.stored import compare_runs
 from kbench.drive.rounds import PairedCase, WorkerPair, run_rounds
 from kbench.model.outcome import Outcome
 from kbench.model.rows import Row, Run, combine
-from kbench.stats.sequential import SequentialTest, between_runs
+from kbench.stats.sequential import SequentialTest
 from tests.records.samples import COLD, GPU, make_case, passed
 
 WRONG = "incorrect_numerical"
@@ -77,14 +75,7 @@ def test_the_latest_of_several_runs_in_a_folder_stands(order):
     assert (row.verdict, row.speedup) == ("slower", pytest.approx(0.5))
 
 
-@pytest.mark.parametrize("rows", [1, 100])
-def test_stored_rows_share_the_chance_of_a_false_alarm(rows):
-    estimate = between_runs(100, (97, 101), 100, (99, 104), rows)
-    reach = math.hypot(0.03, 0.04) * stats.norm.isf(0.025 / rows) / stats.norm.isf(0.025)
-    assert estimate.interval == pytest.approx((math.exp(-reach), math.exp(reach)))
-
-
-@pytest.mark.parametrize(("spread", "state"), [(0.01, "regressed"), (0.3, "steady")])
+@pytest.mark.parametrize(("spread", "state"), [(0.01, "regressed"), (0.3, "inconclusive")])
 def test_a_short_history_is_no_surer_than_its_runs(spread, state):
     [series] = history(timed(1e4, spread), timed(1.2e4, spread)).results
     assert series.state == state

@@ -108,7 +108,8 @@ def test_a_new_run_of_the_same_work_matches_it(case, tmp_path):
     assert old.implementation_digest == new.results[0].implementation_digest
 
     compared = api.compare(RUN, new.path, runs=True).results
-    assert [row.verdict for row in compared if row.implementation == "reference"] == ["slower"]
+    [matched] = [row for row in compared if row.implementation == "reference"]
+    assert (matched.base.time_ns, matched.head.time_ns) == (old.time_ns, 1e5) and matched.speedup
     series = rows(kbench("history", tmp_path / "nights", "--json"))
     assert [len(each["points"]) for each in series if each["implementation"] == "reference"] == [2]
 

@@ -1,7 +1,6 @@
 """A folder of nightly runs, as one series for each workload, implementation and machine."""
 
 import os
-import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +8,27 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
+from kbench.analysis.evidence import more_or_less
+from kbench.analysis.tracks import Machine, Track
+from kbench.analysis.trends import Criteria, assess
 from kbench.analysis.verdicts import (
-    changed_values,
     comparable_conditions,
     interruptions,
     is_right,
-    software_versions,
     status_text,
 )
 from kbench.errors import InputError
-from kbench.model.history import History, Point, Series, State, Step
-from kbench.model.rows import Row, Run, group_shards
-from kbench.stats.changepoints import Trend, follow
+from kbench.model.archive import ROWS_ONLY, Archive
+from kbench.model.history import History, Point, Series, Shift, State
+from kbench.model.rows import Run, group_shards
+from kbench.stats.changepoints import LEVEL_RUNS
+from kbench.text import count
 
 _LONGEST_NIGHT = timedelta(hours=20)
-
-
+_INCONCLUSIVE = (
+    "An inconclusive series is too noisy or too short to be called steady or changed. "
+    "It fails nothing."
+)
 DRIFT_THRESHOLD_PERCENT = 10.0
 
 
@@ -66,49 +70,57 @@ def current(nights: list[Night]) -> list[Night]:
     return [night for night in latest.values() if night.commit == ours[-1].commit]
 
 
-@dataclass(frozen=True)
-class _Criteria:
-    threshold_percent: float
-    series: int
-    baseline: int  # The baseline and the current nights are indices into the list of nights.
-    current: frozenset[int]
-
-
 def analyse(
-    runs: Sequence[Run], folder: Path, threshold_percent: float, baseline: str | None = None
+    runs: Sequence[Run],
+    folder: Path,
+    threshold_percent: float,
+    baseline: str | None = None,
+    archive: Archive = ROWS_ONLY,
 ) -> History:
     """Follow each series from `baseline`: a stored run's folder, a commit, or else the oldest."""
     nights = into_nights(runs)
-    found = _points(nights, folder)
+    machines = _points(nights, folder)
     latest = {id(night) for night in current(nights)}
-    criteria = _Criteria(
-        threshold_percent,
-        series=max(len(found), 1),
-        baseline=_baseline_night(nights, folder, baseline) if baseline else 0,
-        current=frozenset(index for index, night in enumerate(nights) if id(night) in latest),
-    )
-    series = [one for points in found if (one := _series(points, criteria))]
+    tonight = {index for index, night in enumerate(nights) if id(night) in latest}
+    first = _baseline_night(nights, folder, baseline) if baseline else 0
+    criteria = Criteria(threshold_percent, sum(map(len, machines)), first, archive)
+    series: list[Series] = []
+    shifts: list[Shift] = []
+    for found in machines:
+        tracks = [Track.of(points, archive) for points in found]
+        machine = Machine([track for track in tracks if track])
+        for points, track in zip(found, tracks, strict=True):
+            # A row that was never timed on this machine, and is not wrong, has no series.
+            if track or points[-1].row.failed:
+                one = _series(points)
+                one = assess(one, track, machine, criteria) if track else one
+                series.append(_as_of_tonight(one, tonight, first))
+        if any(points[-1].night in tonight for points in found):
+            shifts += filter(None, [machine.shift(first, threshold_percent)])
     series.sort(key=lambda one: (get_args(State).index(one.state), -(one.drift_percent or 0)))
-    return History(len(nights), threshold_percent, tuple(series), _notes(nights, runs))
+    notes = (*map(_shift_note, shifts), *_notes(nights, runs))
+    if any(one.state == "inconclusive" for one in series):
+        notes += (_INCONCLUSIVE,)
+    return History(len(nights), threshold_percent, tuple(series), notes, tuple(shifts))
 
 
-def _points(nights: list[Night], folder: Path) -> list[list[Point]]:
-    found: dict[object, list[Point]] = defaultdict(list)
-    machines: dict[object, int] = {}
+def _points(nights: list[Night], folder: Path) -> list[list[list[Point]]]:
+    """Return the points of each series of each machine."""
+    machines: dict[object, dict[object, list[Point]]] = {}
     works: dict[object, object] = {}
     for index, night in enumerate(nights):
-        machine = machines.setdefault(night.machine, len(machines))
+        found = machines.setdefault(night.machine, defaultdict(list))
         observed_at = night.started_at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         for run in night.parts:
             name = os.path.relpath(run.path or folder, folder)
             for row in run.results:
                 # A row with no digest belongs to the workload that its name last stood for.
                 work = works[row.key] = row.workload_digest or works.get(row.key, row.key)
-                points = found[machine, work, row.implementation]
+                points = found[work, row.implementation]
                 if points and points[-1].night == index:  # One workload has two names.
-                    points = found[machine, work, row.key]
+                    points = found[work, row.key]
                 points.append(Point(row, run, index, name, observed_at))
-    return list(found.values())
+    return [list(found.values()) for found in machines.values()]
 
 
 def _baseline_night(nights: list[Night], folder: Path, baseline: str) -> int:
@@ -127,12 +139,9 @@ def _baseline_night(nights: list[Night], folder: Path, baseline: str) -> int:
     )
 
 
-def _series(points: list[Point], criteria: _Criteria) -> Series | None:
+def _series(points: list[Point]) -> Series:
     last = points[-1]
-    timed = [point for point in points if point.time_ns]
-    if not timed and not last.row.failed:
-        return None  # It was never timed on this machine, and is not wrong.
-    series = Series(
+    return Series(
         case=last.row.case,
         implementation=last.row.implementation,
         op=last.row.op,
@@ -143,64 +152,38 @@ def _series(points: list[Point], criteria: _Criteria) -> Series | None:
         points=tuple(points),
         imported_from=last.run.imported_from,
     )
-    if timed:
-        series = _with_trend(series, timed, criteria)
-    if last.night not in criteria.current:
+
+
+def _as_of_tonight(series: Series, tonight: set[int], baseline: int) -> Series:
+    last = series.points[-1]
+    if last.night not in tonight:
         return replace(series, state="ended", reason=f"last run at {last.name}")
     if last.row.failed or last.row.status == "skipped":
-        return _without_a_time(series, points, criteria.baseline)
+        return _without_a_time(series, baseline)
     return series
 
 
-def _with_trend(series: Series, timed: list[Point], criteria: _Criteria) -> Series:
-    since = (index for index, point in enumerate(timed) if point.night >= criteria.baseline)
-    baseline = next(since, len(timed) - 1)
-    trend = follow(
-        [point.time_ns or 0 for point in timed],
-        baseline,
-        criteria.threshold_percent,
-        criteria.series,
-        statistics.median(_standard_error(point.row) for point in timed[-20:]),
-    )
-    return replace(
-        series,
-        state=trend.state if len(timed) > 1 else "new",
-        reason=_explanation(trend, timed, baseline),
-        steps=tuple(_step(timed[index - 1], timed[index], size) for index, size in trend.steps),
-        baseline=timed[baseline],
-        baseline_ns=trend.baseline_ns,
-        latest_ns=trend.latest_ns,
-        drift_percent=100 * (trend.latest_ns / trend.baseline_ns - 1),
-    )
-
-
-def _standard_error(row: Row) -> float:
-    """Estimate the standard error of one run's log time from its 95% interval."""
-    low, high = row.interval_ns or (0, 0)
-    return (high - low) / (2 * 1.96) / (row.time_ns or 1)
-
-
-def _step(before: Point, after: Point, percent: float) -> Step:
-    changes = changed_values(software_versions(before.run), software_versions(after.run))
-    return Step(before, after, percent, changes)
-
-
-def _explanation(trend: Trend, timed: list[Point], baseline: int) -> str | None:
-    if trend.lost_gain:
-        index, percent = trend.lost_gain
-        return f"{percent:.1f}% slower than it was up to {timed[index].name}"
-    if trend.state == "regressed" and not any(i > baseline and p > 0 for i, p in trend.steps):
-        return "slow drift: no single step explains it"
-    return None
-
-
-def _without_a_time(series: Series, points: list[Point], baseline: int) -> Series:
-    row = points[-1].row
-    right = [point for point in points if is_right(point.row)]
+def _without_a_time(series: Series, baseline: int) -> Series:
+    row = series.points[-1].row
+    right = [point for point in series.points if is_right(point.row)]
     if right and right[-1].night >= baseline:
         reason = f"last right at {right[-1].name}; now {status_text(row)}"
         return replace(series, state="broken", reason=reason)
     return replace(series, state="failing" if row.failed else "ended", reason=status_text(row))
+
+
+def _shift_note(shift: Shift) -> str:
+    cause = f", with {', '.join(shift.changes)}" if shift.changes else ""
+    counts = (
+        "A row that it moves beyond the noise counts as changed."
+        if shift.changes or shift.runs >= LEVEL_RUNS
+        else f"That is taken to be the machine, unless it lasts for {LEVEL_RUNS} runs."
+    )
+    return (
+        f"Everything moved together on {shift.device}: {count(shift.rows, 'row')} of unchanged "
+        f"code took {more_or_less(shift.change_percent)} than at the baseline, for "
+        f"{count(shift.runs, 'run')} from {shift.since}{cause}. {counts}"
+    )
 
 
 def _notes(nights: list[Night], runs: Sequence[Run]) -> tuple[str, ...]:

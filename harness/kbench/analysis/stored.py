@@ -4,6 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kbench.analysis.controls import Controls, Finding, Move
+from kbench.analysis.evidence import assumed_noise
 from kbench.analysis.verdicts import (
     changed_kernels,
     changed_values,
@@ -12,14 +14,14 @@ from kbench.analysis.verdicts import (
     interruptions,
     software_versions,
 )
+from kbench.model.archive import ROWS_ONLY, Archive
 from kbench.model.comparison import ComparedRow, Comparison, Revision, Verdict, worst_first
 from kbench.model.rows import Row, Run
-from kbench.stats.sequential import between_runs, judge
 
 RUNS_THRESHOLD_PERCENT = 10.0
 NOT_INTERLEAVED = (
-    "These samples were not interleaved, so whatever else changed on the machine between the "
-    "runs is in the speedups and not in their intervals. That is why the default threshold is "
+    "These runs were not interleaved, so each row is judged against rows whose code did not "
+    "change, and its speedup can differ from the ratio of its two times. The default threshold is "
     f"{RUNS_THRESHOLD_PERCENT:g}%. To see smaller changes, compare the commits themselves."
 )
 
@@ -33,14 +35,22 @@ class _StoredRow:
 _Pair = tuple[_StoredRow | None, _StoredRow | None]
 
 
-def compare_runs(base: Run, head: Run, labels: tuple[Path, Path], threshold: float) -> Comparison:
+def compare_runs(
+    base: Run, head: Run, labels: tuple[Path, Path], threshold: float, archive: Archive = ROWS_ONLY
+) -> Comparison:
     pairs = _match(_stored_rows(base), _stored_rows(head))
-    settled = [_without_times(*pair) for pair in pairs]
-    timed = settled.count(None)
-    rows = [
-        _row(pair, *found) if found else _timed_row(pair, timed, threshold)
-        for pair, found in zip(pairs, settled, strict=True)
-    ]
+    rows, notes, timed = [], [], defaultdict(list)
+    for before, after in pairs:
+        if found := _without_times(before, after):
+            rows.append(_row((before, after), *found))
+        elif before and after:
+            software = changed_values(software_versions(before.run), software_versions(after.run))
+            timed[(software, *comparable_conditions(after.run).items())].append((before, after))
+    for (software, *_), group in timed.items():
+        moves = [Move.of(before.row, after.row, archive) for before, after in group]
+        controls = Controls(moves, assumed_noise(group[0][1].run), software, threshold)
+        rows += map(_timed_row, group, map(controls.find, moves))
+        notes += controls.notes()
     return Comparison(
         base=Revision(str(labels[0]), base.commit, base.dirty),
         head=Revision(str(labels[1]), head.commit, head.dirty),
@@ -50,6 +60,7 @@ def compare_runs(base: Run, head: Run, labels: tuple[Path, Path], threshold: flo
         device=head.environment.device_name(),
         protocol=head.method.protocol if head.method else None,
         notes=(
+            *notes,
             NOT_INTERLEAVED,
             *_software_notes(pairs),
             *interruptions((*base.stored_runs, *head.stored_runs)),
@@ -139,21 +150,14 @@ def _row(pair: _Pair, verdict: Verdict, reason: str | None) -> ComparedRow:
     )
 
 
-def _timed_row(pair: _Pair, rows: int, threshold: float) -> ComparedRow:
+def _timed_row(pair: _Pair, found: Finding) -> ComparedRow:
     base, head = (entry.row for entry in pair if entry)
-    estimate = between_runs(*_time(base), *_time(head), rows)
-    row = _row(pair, judge(estimate, threshold), None)
+    row = replace(_row(pair, found.verdict, found.reason), speedup=found.estimate.speedup)
     if base.interval_ns is None or head.interval_ns is None:
-        reason = "a time has no interval"
-        return replace(row, verdict="inconclusive", speedup=estimate.speedup, reason=reason)
+        return replace(row, verdict="inconclusive", reason="a time has no interval")
     changes = changed_kernels(base.kernels, head.kernels)
     changes += changed_values(base.tunables, head.tunables)
-    return replace(row, speedup=estimate.speedup, interval=estimate.interval, changes=changes)
-
-
-def _time(row: Row) -> tuple[float, tuple[float, float]]:
-    assert row.time_ns
-    return row.time_ns, row.interval_ns or (row.time_ns, row.time_ns)
+    return replace(row, interval=found.estimate.interval, changes=changes)
 
 
 def _software_notes(pairs: list[_Pair]) -> list[str]:

@@ -2,16 +2,21 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from kbench.analysis.history import DRIFT_THRESHOLD_PERCENT, analyse
 from kbench.cli.options import format_option
+from kbench.collector import collector_paused
+from kbench.errors import InputError
 from kbench.model.options import Options
 from kbench.report.history import history_sheet
 from kbench.report.terminal import print_sheet
-from kbench.store.reader import load_each
+from kbench.store.archive import FolderArchive
+from kbench.store.reader import Unreadable, load_each
+from kbench.text import visible
 
 
 @click.command("history")
@@ -31,13 +36,22 @@ def command(
 ) -> None:
     """Find steps and slow drift in a folder of stored runs, such as one for each night.
 
-    Exits 1 when the latest run stands regressed or broken.
+    Exits 1 when the latest run stands regressed or broken. A run that cannot be read is left out,
+    with a warning; if it is the latest, the command exits 2 after showing the others.
     """
     threshold = Options(threshold=threshold).threshold_or(DRIFT_THRESHOLD_PERCENT)
-    history = analyse(load_each([folder]), folder, threshold, baseline)
+    unreadable: list[Unreadable] = []
+    with collector_paused():  # It would walk every row many times, and find no garbage.
+        runs = load_each([folder], unreadable.append)
+        for each in unreadable:
+            click.echo(f"warning: {visible(each)}", err=True)
+        history = analyse(runs, folder, threshold, baseline, FolderArchive())
+    history = replace(history, notes=(*history.notes, *map(str, unreadable)))
     if as_json:
         click.echo(json.dumps(history.to_json()))
     else:
         unicode = (sys.stdout.encoding or "").lower().startswith("utf")
         print_sheet(history_sheet(history, unicode), form, sys.stdout)
+    if history.exit_code != 1 and any(each.may_be_latest(runs) for each in unreadable):
+        raise InputError("the latest run cannot be read, so this history says nothing of it")
     sys.exit(history.exit_code)

@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from kbench.model.rows import Row, Run
 
-State = Literal["broken", "regressed", "steady", "improved", "new", "failing", "ended"]
+State = Literal[
+    "broken", "regressed", "inconclusive", "steady", "improved", "new", "failing", "ended"
+]
 FORMAT_VERSION = 1
 
 
@@ -69,6 +71,20 @@ class Series:
     latest_ns: float | None = None  # It had this level at the latest run.
     drift_percent: float | None = None  # Drift is from one level to the other; positive is slower.
     imported_from: str | None = None  # It names the other tool that measured it.
+    own_drift_percent: float | None = None  # This is the drift without the machine's share.
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A move of most unchanged rows of one machine together, from the baseline to the latest."""
+
+    device: str
+    protocol: str
+    change_percent: float  # A positive change is slower.
+    rows: int  # The latest run has this many unchanged rows.
+    runs: int  # This many of the latest runs in a row show it.
+    since: str  # The first of them has this commit, or else this folder.
+    changes: tuple[str, ...] = ()  # These driver and library versions changed with it.
 
 
 @dataclass(frozen=True)
@@ -77,6 +93,7 @@ class History:
     threshold_percent: float
     results: tuple[Series, ...]  # The worst comes first.
     notes: tuple[str, ...] = ()
+    shifts: tuple[Shift, ...] = ()
 
     @property
     def exit_code(self) -> int:
@@ -94,4 +111,5 @@ class History:
             }
             for series in self.results
         ]
-        return {"format_version": FORMAT_VERSION, **vars(self), "results": results}
+        nested = {"results": results, "shifts": list(map(vars, self.shifts))}
+        return {"format_version": FORMAT_VERSION, **vars(self), **nested}

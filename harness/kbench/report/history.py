@@ -8,7 +8,13 @@ from kbench.model.history import History, Series, State, Step
 from kbench.report.table import Sheet, TableRow, verdict_table
 from kbench.text import count, duration, tally
 
-_STYLES = {"broken": "bold red", "regressed": "red", "failing": "yellow", "improved": "green"}
+_STYLES = {
+    "broken": "bold red",
+    "regressed": "red",
+    "inconclusive": "yellow",
+    "failing": "yellow",
+    "improved": "green",
+}
 _BARS = "▁▂▃▄▅▆▇█"
 _ASCII_BARS = "_.-=+*%#"
 _TREND_WIDTH = 10

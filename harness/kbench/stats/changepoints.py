@@ -1,22 +1,23 @@
 """Levels, steps and drift in a noisy series of times, and whether it stands regressed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import NormalDist
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kbench.model.history import State
-from kbench.stats.sequential import ALPHA
+from kbench.stats.between_runs import critical_z
 
 Values = NDArray[np.float64]
 
 MIN_NOISE = 0.002  # No two nights agree better than this, whatever a short series suggests.
-_LEVEL_RUNS = 3  # This many runs make a level, and fewer make a spike.
+LEVEL_RUNS = 3  # This many runs make a level, and fewer make a spike.
 _WINDOW = 5
+_PRICE_AT_A_CAUSE = 0.3  # A step is far likelier where the code or the software changed.
 
 
 def noise(values: Values) -> float:
@@ -31,14 +32,15 @@ def noise(values: Values) -> float:
     return max(float(np.sqrt(np.mean(ordinary**2) / 2)) if len(ordinary) else 0, MIN_NOISE)
 
 
-def segment(values: Values, sigma: float) -> list[range]:
+def segment(values: Values, sigma: float, causes: Collection[int] = ()) -> list[range]:
     """The split into constant levels with the least squared error, at a price for each level.
 
     This is optimal partitioning (Jackson and others, 2005), at about twice the price of the
     Bayesian information criterion: a missed small step still shows as drift.
     """
     count = len(values)
-    price = 4 * sigma**2 * np.log(max(count, 20))
+    prices = np.full(count + 1, 4 * sigma**2 * np.log(max(count, 20)))
+    prices[list(causes)] *= _PRICE_AT_A_CAUSE
     sums = np.concatenate(([0.0], np.cumsum(values - values[0])))
     lengths = np.arange(count, 0, -1, dtype=np.float64)
     # The sum of squares is the same for every split, so it is left out of the cost.
@@ -46,7 +48,7 @@ def segment(values: Values, sigma: float) -> list[range]:
     for end in range(1, count + 1):
         options = cost[:end] - (sums[end] - sums[:end]) ** 2 / lengths[-end:]
         start[end] = int(options.argmin())
-        cost[end] = options[start[end]] + price
+        cost[end] = options[start[end]] + prices[end]
     spans, end = [], count
     while end:
         spans.append(range(start[end], end))
@@ -54,13 +56,13 @@ def segment(values: Values, sigma: float) -> list[range]:
     return spans[::-1]
 
 
-def levels(values: Values, sigma: float) -> list[range]:
+def levels(values: Values, sigma: float, causes: Collection[int] = ()) -> list[range]:
     """As `segment`, but a spike of a run or two that goes away again splits nothing."""
     merged: list[range] = []
-    for span in segment(values, sigma):
-        for back in range(1, min(_LEVEL_RUNS, len(merged))):
+    for span in segment(values, sigma, causes):
+        for back in range(1, min(LEVEL_RUNS, len(merged))):
             earlier = merged[-back - 1]
-            if span.start - earlier.stop < _LEVEL_RUNS and _came_back(values, earlier, span, sigma):
+            if span.start - earlier.stop < LEVEL_RUNS and _came_back(values, earlier, span, sigma):
                 span = range(earlier.start, span.stop)
                 del merged[-back - 1 :]
                 break
@@ -77,59 +79,105 @@ def _came_back(values: Values, before: range, after: range, sigma: float) -> boo
 
 
 def _level(values: Values, span: range) -> float:
-    return float(np.median(values[span.start : span.stop]))
+    return float(median(values[span.start : span.stop].tolist()))
 
 
-def around(index: int, spans: Sequence[range]) -> range:
-    """Return the runs nearest to `index` on its level, or that run alone on a short level."""
+def around(index: int, spans: Sequence[range], causes: Collection[int] = ()) -> range:
+    """Return the runs nearest to `index` on its level.
+
+    A short level may be a piece of a slope, so the run stands alone unless causes bound the level.
+    """
     span = next(span for span in spans if index in span)
     if len(span) < _WINDOW:
-        return range(index, index + 1)
+        edges = {0, spans[-1].stop, *causes}
+        bounded = {span.start, span.stop} <= edges and edges.isdisjoint(span[1:])
+        return span if bounded else range(index, index + 1)
     start = min(max(index - _WINDOW // 2, span.start), span.stop - _WINDOW)
     return range(start, start + _WINDOW)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What is known of a series' noise besides its values. Each is a standard error of a log."""
+
+    series: int = 1  # The chance of a false alarm is split among this many series.
+    least: float = 0.0  # The noise from run to run is at least this.
+    wanders: bool = False  # Neighbouring runs share their noise, so more of them do not shrink it.
+    of_run: Callable[[int], float] = lambda index: 0.0  # It may be costly, so it is seldom asked.
 
 
 @dataclass(frozen=True)
 class Trend:
     state: State
     steps: tuple[tuple[int, float], ...]  # Each has a new level's first run, and the change in %.
-    baseline_ns: float
-    latest_ns: float
+    baseline_level: float
+    latest_level: float
+    since: range  # The state compares these runs with the latest.
+    latest: range
+    lasting: bool  # The change shows in enough of the latest runs to be no spike.
     lost_gain: tuple[int, float] | None = None  # A better level ended at this run, by this change.
+
+    @property
+    def drift_percent(self) -> float:
+        return 100 * (self.latest_level / self.baseline_level - 1)
+
+    @property
+    def direction(self) -> int:
+        return {"regressed": 1, "improved": -1}.get(self.state, 0)
+
+    def change_of(self, logs: Sequence[float]) -> float:
+        """Return how far another series moved between the runs that this trend compares."""
+        return median(logs[i] for i in self.latest) - median(logs[i] for i in self.since)
 
 
 def follow(
-    times_ns: Sequence[float],
+    logs: Sequence[float],
     baseline: int,
     threshold_percent: float,
-    series: int = 1,
-    min_noise: float = 0,
+    doubt: Doubt = Doubt(),
+    causes: Collection[int] = (),
 ) -> Trend:
-    """Find a series' trend. The chance of a false alarm is split among `series` such series."""
-    values = np.log(np.asarray(times_ns, dtype=np.float64))
-    sigma = max(noise(values), min_noise)
-    spans = levels(values, sigma)
+    """Find the trend of some log times. Something was changed just before each of `causes`."""
+    values = np.asarray(logs, dtype=np.float64)
+    sigma = max(noise(values), doubt.least)
+    spans = levels(values, sigma, causes)
     limit = math.log1p(threshold_percent / 100)
-    margin = NormalDist().inv_cdf(1 - ALPHA / series / 2) * sigma
-    first, last = around(baseline, spans), around(len(values) - 1, spans)
+    first, last = around(baseline, spans, causes), around(len(values) - 1, spans, causes)
+    latest = _level(values, last)
+
+    def error(span: range, own: float = 0.0) -> float:
+        share = _error_of_median(span)
+        return max(own * share, sigma * (1 if doubt.wanders else share))
 
     def rise(since: range) -> float:
         """Return the change up to the latest level, or zero if within the threshold or noise."""
-        change = _level(values, last) - _level(values, since)
-        doubt = margin * math.hypot(_error_of_median(since), _error_of_median(last))
-        return change if abs(change) > max(limit, doubt) else 0.0
+        change = latest - _level(values, since)
+        if abs(change) <= limit:
+            return 0.0
+        errors = (error(span, median(map(doubt.of_run, span[-_WINDOW:]))) for span in (since, last))
+        return change if abs(change) > critical_z(doubt.series) * math.hypot(*errors) else 0.0
 
     # A gain that held for a while and was then lost is a regression too.
-    held = [span for span in spans[:-1] if span.start > baseline and len(span) >= _LEVEL_RUNS]
+    held = [span for span in spans[:-1] if span.start > baseline and len(span) >= LEVEL_RUNS]
     best = max(held, key=rise, default=None)
-    lost_gain = None
+    since, lost_gain = first, None
     if best and rise(first) <= 0 < rise(best):
-        lost_gain = (best[-1], _percent(rise(best)))
-    state: State = "improved" if rise(first) < 0 else "steady"
-    if rise(first) > 0 or lost_gain:
-        state = "regressed"
-    baseline_ns, latest_ns = (math.exp(_level(values, span)) for span in (first, last))
-    return Trend(state, _steps(values, spans, limit / 2), baseline_ns, latest_ns, lost_gain)
+        since, lost_gain = best, (best[-1], _percent(rise(best)))
+    before = _level(values, since)
+    change = abs(latest - before)
+    state: State = "inconclusive"
+    if rise(since):
+        state = "regressed" if latest > before else "improved"
+    elif (
+        change <= limit
+        and change + critical_z(1) * math.hypot(error(first), error(last)) <= 2 * limit
+    ):
+        state = "steady"
+    recent = (values[-LEVEL_RUNS:] - before) * np.sign(latest - before)
+    lasting = len(values) - since.stop >= LEVEL_RUNS and bool(recent.min() > change / 2)
+    steps = _steps(values, spans, limit / 2)
+    ends = math.exp(_level(values, first)), math.exp(latest)
+    return Trend(state, steps, *ends, since, last, lasting, lost_gain)
 
 
 def _steps(values: Values, spans: Sequence[range], least: float) -> tuple[tuple[int, float], ...]:

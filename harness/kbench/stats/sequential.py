@@ -68,25 +68,6 @@ def critical_t(freedom: int, alpha: float) -> float:
     return math.exp(mpmath.findroot(excess, (-10, 40), solver="bisect", tol=1e-11, verify=False))
 
 
-def between_runs(
-    base_ns: float,
-    base_interval: tuple[float, float],
-    head_ns: float,
-    head_interval: tuple[float, float],
-    rows: int,
-) -> Estimate:
-    """Estimate from two separate times and their 95% intervals. Drift between them is unseen."""
-    normal = statistics.NormalDist()
-    spread = math.hypot(_margin(base_ns, base_interval), _margin(head_ns, head_interval))
-    widening = normal.inv_cdf(1 - ALPHA / rows / 2) / normal.inv_cdf(0.975)
-    return Estimate.from_logs(math.log(base_ns / head_ns), spread * widening)
-
-
-def _margin(time_ns: float, interval: tuple[float, float]) -> float:
-    """The longer arm of an interval, relative to its centre."""
-    return max(time_ns - interval[0], interval[1] - time_ns, 0) / time_ns
-
-
 def judge(estimate: Estimate, threshold_percent: float) -> Verdict:
     limit = 1 + threshold_percent / 100
     low, high = estimate.interval

@@ -1,9 +1,12 @@
 """Reading stored runs. Rows come from run.json; samples and records are read when asked for."""
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from kbench.errors import InputError
@@ -21,8 +24,34 @@ def load(path: PathLike) -> Run:
     return combine(load_each([path]))
 
 
-def load_each(paths: Iterable[PathLike]) -> list[Run]:
-    """Every stored run at or under `paths`, each by itself."""
+@dataclass(frozen=True)
+class Unreadable:
+    folder: Path
+    error: InputError
+
+    def __str__(self) -> str:
+        return f"A run was left out: {self.error}"
+
+    def may_be_latest(self, runs: Sequence[Run]) -> bool:
+        """Whether it is newer than `runs`, by what is left of its date or else by its name."""
+        newest = max(runs, key=lambda run: str(run.started_at or ""))
+        beside = [run for run in runs if run.path and run.path.parent == self.folder.parent]
+        if newest in beside and newest.shard and len(beside) < newest.shard[1]:
+            return True
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            date = re.search(rb'"started_at": "([^"]+)"', (self.folder / INDEX).read_bytes())
+            if date and newest.started_at:
+                return datetime.fromisoformat(date[1].decode()) >= newest.started_at
+        return all(_natural(run.path) < _natural(self.folder) for run in runs if run.path)
+
+
+def load_each(
+    paths: Iterable[PathLike], on_unreadable: Callable[[Unreadable], None] | None = None
+) -> list[Run]:
+    """Every stored run at or under `paths`, each by itself.
+
+    With `on_unreadable`, a run that cannot be read is left out, unless none can be read.
+    """
     folders: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on some bad paths)
@@ -33,8 +62,22 @@ def load_each(paths: Iterable[PathLike]) -> list[Run]:
             folders.setdefault(folder.resolve(), folder)
     if not folders:
         raise InputError("no stored run was named")
-    indexes = map(read_index, folders.values())
-    return [upgraded_run(index.run) if index.version == 1 else index.run for index in indexes]
+    runs, left_out = [], []
+    for folder in folders.values():
+        try:
+            index = read_index(folder)
+        except InputError as error:
+            if on_unreadable is None:
+                raise
+            left_out.append(Unreadable(folder, error))
+        else:
+            runs.append(upgraded_run(index.run) if index.version == 1 else index.run)
+    if not runs:
+        raise left_out[0].error
+    if on_unreadable:
+        for unreadable in left_out:
+            on_unreadable(unreadable)
+    return runs
 
 
 def find_runs(path: Path) -> list[Path]:

@@ -15,6 +15,7 @@ from kbench.report import notes
 from kbench.report.html.changes import HistoryView, comparison_view, history_view
 from kbench.report.html.sections import section_view
 from kbench.report.layout import sections
+from kbench.store.archive import FolderArchive
 from kbench.store.comparisons import StoredResults
 from kbench.text import visible, visible_lines
 
@@ -42,7 +43,7 @@ def _history(runs: Sequence[Run]) -> HistoryView | None:
     if len(into_nights(runs)) < 2:
         return None
     folder = Path(os.path.commonpath([run.path.absolute() for run in runs if run.path]))
-    history = analyse(runs, folder, DRIFT_THRESHOLD_PERCENT)
+    history = analyse(runs, folder, DRIFT_THRESHOLD_PERCENT, archive=FolderArchive())
     return history_view(history) if any(len(s.points) > 1 for s in history.results) else None
 
 
