@@ -152,6 +152,7 @@ def record(night: Night, shards: int, history_options: str) -> None:
         for index, status in enumerate(statuses, 1)
         for problem in (status.problems if status else ["It did not finish."])
     ]
+    problems += _unreadable(night, shards)
     notes = list(dict.fromkeys(note for status in statuses if status for note in status.notes))
     # Or a change to a missed shard's kernels would never be compared.
     commits = {status.commit if status and status.covered else None for status in statuses}
@@ -179,6 +180,17 @@ def _keep(night: Night, index: int) -> Status | None:
         _write(comparison / verdicts.name, verdicts.read_text())
     path = folder / _STATUS
     return Status.model_validate_json(path.read_bytes()) if path.is_file() else None
+
+
+def _unreadable(night: Night, shards: int) -> Iterator[str]:
+    """`kbench history` and `kbench report` go on without a damaged run, but a night must not."""
+    for index in range(1, shards + 1):
+        run = night.kept("runs") / night.shard(index).name
+        if night.shard(index).joinpath("run").exists():
+            try:
+                kbench.load(run)
+            except kbench.InputError as error:
+                yield f"Shard {index}/{shards}: Its run cannot be read: {error}"
 
 
 def _sections(night: Night, history_options: list[str], problems: list[str]) -> Iterator[str]:

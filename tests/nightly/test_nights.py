@@ -1,6 +1,7 @@
 import json
 import shutil
 
+from tests.compare.nightly import store_times
 from tests.nightly.project import branch, clone, kernel, make, new_project
 from tests.support import kbench
 
@@ -70,6 +71,17 @@ def test_a_wrong_kernel_fails_a_first_night_and_a_lost_shard_holds_the_baseline(
     assert "Shard 2/2: It did not finish." in text
     assert "incorrect" in text
     assert baselines(repo) == {}
+
+
+def test_a_shard_that_cannot_be_read_fails_the_night(tmp_path):
+    repo = new_project(tmp_path)
+    shards = repo.root / WORK / "cpu/night-1"
+    for index in (1, 2):
+        store_times(shards / f"shard-{index}/run", {f"case{index}": 1e4}, shard=(index, 2))
+        (shards / f"shard-{index}/status.json").write_text('{"commit": "abc", "covered": true}')
+    (shards / "shard-1/run/run.json").write_text("{")
+    assert make(repo, "nightly-record", NIGHT="night-1", SHARDS=2).returncode != 0
+    assert "Shard 1/2: Its run cannot be read" in summary(repo, "night-1")
 
 
 def test_a_missing_gpu_fails_the_night(tmp_path):
