@@ -52,6 +52,7 @@ def _write_nights(index: Any, folder: Path, runs: int, rows: int) -> None:
                 "case": f"case{row}",
                 "position": row,
                 "workload_digest": f"sha256:{row:064x}",
+                "warnings": [],
                 "median_ns": time_ns,
                 "interval_ns": [0.99 * time_ns, 1.01 * time_ns],
             }
