@@ -70,6 +70,15 @@ def test_shards_are_one_table_and_the_suffix_picks_the_format(tmp_path):
     )
 
 
+def test_a_damaged_run_is_named_and_the_rest_are_shown(tmp_path):
+    for name in ("whole", "cut"):
+        store(tmp_path / "runs" / name, [make_case(tmp_path, f"{name}-case")])
+    (tmp_path / "runs/cut/run.json").write_text("{")
+    result = kbench("report", tmp_path / "runs")
+    assert result.returncode == 0 and "whole-case" in result.stdout
+    assert f"{tmp_path}/runs/cut/run.json is damaged" in result.stderr
+
+
 @pytest.mark.parametrize("index", [None, "{", '{"formatVersion": 99}'])
 def test_what_is_no_stored_run_is_a_clear_error(index, tmp_path):
     if index:

@@ -20,12 +20,12 @@ def wandering(seed, spread=0.05, spell_ns=100 * MS):
     return lambda now: random.Random(f"{seed} {now // spell_ns}").lognormvariate(0, spread)
 
 
-def among_other_rows(seed, budget=Budget(), true_ns=(4 * MS,)):
+def among_other_rows(seed, budget=None, true_ns=(4 * MS,)):
     device = Simulator(seed=seed)
     subjects = [Known(device, each, noise=0.02) for each in true_ns]
     for subject in subjects:
         subject.drift = wandering(seed)
-    series = Series(*map(warm, subjects), budget=budget)
+    series = Series(*map(warm, subjects), budget=budget or Budget())
     while not (found := series.visit()):
         device.now += 200 * MS
     return found

@@ -15,6 +15,7 @@ from kbench.report.spreadsheet import comparison_csv, run_csv
 from kbench.report.terminal import print_sheet
 from kbench.store.comparisons import StoredResults, load_results
 from kbench.store.files import write_output
+from kbench.text import visible
 
 _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".html": "html", ".htm": "html"}
 
@@ -42,7 +43,7 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None) -> No
     written, whatever it shows.
     """
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
-    contents = load_results(folders)
+    contents = load_results(folders, lambda run: click.echo(f"warning: {visible(run)}", err=True))
     if out is None and form == "table":
         _show(contents, form, sys.stdout)
         return

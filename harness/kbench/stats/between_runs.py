@@ -7,6 +7,7 @@ from statistics import NormalDist, median, stdev
 
 from kbench.stats.intervals import centre
 from kbench.stats.sequential import ALPHA, Estimate
+from kbench.stats.visits import split
 
 _BLOCKS = 3
 _T_FOR_BLOCKS = 4.303  # This is Student's t for 95%, with two degrees of freedom.
@@ -37,11 +38,9 @@ def block_error(samples: Sequence[float], statistic: str) -> float | None:
 
     Neighbouring samples drift together, so an interval that takes them one by one is too narrow.
     """
-    count = len(samples)
-    if count < _BLOCKS or (whole := centre(samples, statistic)) <= 0:
+    if len(samples) < _BLOCKS or (whole := centre(samples, statistic)) <= 0:
         return None
-    blocks = (samples[count * i // _BLOCKS : count * (i + 1) // _BLOCKS] for i in range(_BLOCKS))
-    spread = stdev(centre(block, statistic) for block in blocks) / whole
+    spread = stdev(centre(block, statistic) for block in split(samples, _BLOCKS)) / whole
     return _T_FOR_BLOCKS * spread / math.sqrt(_BLOCKS) / _Z_95
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from kbench.model.rows import Run
 from kbench.store.codec import decode
 from kbench.store.files import write_output
 from kbench.store.folder import check_writable
-from kbench.store.reader import find_folders, find_runs, load_each
+from kbench.store.reader import Unreadable, find_folders, find_runs, load_each
 
 
 def check_free(folder: Path) -> None:
@@ -74,7 +74,9 @@ class StoredResults:
     runs: tuple[Run, ...] = ()  # These lie outside them.
 
 
-def load_results(paths: Sequence[Path]) -> StoredResults:
+def load_results(
+    paths: Sequence[Path], on_unreadable: Callable[[Unreadable], None] | None = None
+) -> StoredResults:
     compared: dict[Path, Path] = {}
     for path in paths:
         for folder in [path.parent] if path.name == COMPARISON else find_folders(path, COMPARISON):
@@ -87,7 +89,7 @@ def load_results(paths: Sequence[Path]) -> StoredResults:
     with_runs = [
         folder for folder in folders if find_runs(folder) or not find_folders(folder, COMPARISON)
     ]
-    runs = load_each(with_runs) if with_runs else []
+    runs = load_each(with_runs, on_unreadable) if with_runs else []
     return StoredResults(
         comparisons=tuple(map(load_comparison, compared.values())),
         sides=tuple(run for run in runs if run.path and is_compared(run.path)),

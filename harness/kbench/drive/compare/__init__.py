@@ -8,6 +8,7 @@ from kbench.drive.progress import Progress
 from kbench.errors import InputError
 from kbench.model.comparison import Comparison
 from kbench.model.options import Options
+from kbench.store.archive import FolderArchive
 from kbench.store.comparisons import check_free, save_comparison
 from kbench.store.reader import load
 
@@ -31,4 +32,4 @@ def _of_runs(labels: tuple[str, str], options: Options) -> Comparison:
         )
     threshold = options.threshold_or(RUNS_THRESHOLD_PERCENT)
     base, head = map(Path, labels)
-    return compare_runs(load(base), load(head), (base, head), threshold)
+    return compare_runs(load(base), load(head), (base, head), threshold, FolderArchive())
