@@ -81,7 +81,7 @@ def _collect(kept: Path, count: int) -> None:
             _run(folder, kept / "unchanged" / f"{number:03}")
             if number < _FIRST_RELEASE_RUNS:
                 _run(folder, kept / "first" / f"{number:03}", release)
-            if number >= count - _SLOWED_RUNS:
+            if number < _SLOWED_RUNS:
                 _write(folder, slowed=True)
                 _run(folder, kept / "slowed" / f"{number:03}")
 

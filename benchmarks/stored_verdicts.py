@@ -21,9 +21,7 @@ _SHORT = 5
 _SERIES = 20
 
 
-def figures(
-    unchanged: list[Path], slowed: list[Path], slowed_implementation: str, label: str
-) -> list[Figure]:
+def figures(unchanged: list[Path], slowed: list[Path], slowed_implementation: str) -> list[Figure]:
     """`slowed[i]` was taken right after `unchanged[i]`, with one implementation doing 25% more."""
     before, after = [load(path) for path in unchanged], [load(path) for path in slowed]
     repeats = [row for pair in pairwise(before) for row in _compared(*pair)]
@@ -53,7 +51,7 @@ def figures(
         (f"`history` names that kernel's commit in {_SHORT} nights, and stays red", caught, {}),
     ]
     return [
-        Figure(f"{what}, {label} (of {len(hits)})", 100 * sum(hits) / len(hits), "%", **target)
+        Figure(f"{what}, of {len(hits)}", 100 * sum(hits) / len(hits), "%", **target)
         for what, hits, target in shares
         if hits
     ]

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from kbench_backends import host
 
 _WINDOW_NS = 40e6  # The system counts busy time in ticks of 10 ms.
 _CONTENDED_SHARE = 0.25
+_BUSY_FIELDS = (1, 2, 3, 8)  # They are user, nice, system and steal.
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Contention:
     def __init__(self) -> None:
         self._by_thread: dict[str, int] = {}
         self._waited_ns = 0
+        self._away = _time_away()
         self._quotas = [
             group / "cpu.stat"
             for group in host.control_groups()
@@ -35,7 +38,8 @@ class Contention:
     def waited_ns(self) -> int:
         """How long all of this process's threads have been ready to run without a core.
 
-        Every thread counts, as a parallel operation lasts until its last thread is done.
+        Every thread counts, as a parallel operation lasts until its last thread is done. The time
+        that a virtual machine's host takes shows only for this thread, and only if it never slept.
         """
         found = {}
         with contextlib.suppress(OSError):
@@ -46,7 +50,10 @@ class Contention:
                         found[thread] = int(os.read(descriptor, 128).split()[1])
                     finally:
                         os.close(descriptor)
-        self._waited_ns += sum(ns - self._by_thread.get(thread, 0) for thread, ns in found.items())
+        queued_ns = sum(ns - self._by_thread.get(thread, 0) for thread, ns in found.items())
+        (sleeps, away_ns), self._away = self._away, _time_away()
+        stolen_ns = self._away[1] - away_ns if self._away[0] == sleeps else 0
+        self._waited_ns += max(queued_ns, stolen_ns)
         self._by_thread = found
         return self._waited_ns
 
@@ -70,9 +77,15 @@ class Contention:
         )
 
 
+def _time_away() -> tuple[int, int]:
+    """How often this thread has slept, and a running total of its time off the processor."""
+    sleeps = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
+    return sleeps, time.monotonic_ns() - time.thread_time_ns()
+
+
 def _busy_ns() -> float:
-    """How long this process's cores have spent running anything."""
+    """How long this process's cores have run anything, here or for another virtual machine."""
     own = {f"cpu{core}" for core in host.cores()}
-    lines = (line.split(maxsplit=4) for line in host.read(Path("/proc/stat")).splitlines())
-    ticks = sum(sum(map(int, fields[1:4])) for fields in lines if fields[0] in own)
+    lines = (line.split(maxsplit=9) for line in host.read(Path("/proc/stat")).splitlines())
+    ticks = sum(int(fields[i]) for fields in lines if fields[0] in own for i in _BUSY_FIELDS)
     return ticks * 1e9 / os.sysconf("SC_CLK_TCK")

@@ -17,6 +17,7 @@ ALPHA = 0.05
 THRESHOLD_PERCENT = 3.0  # Interleaved rounds report no smaller change.
 MIN_ROUNDS = 4
 MAX_ROUNDS = 40
+_TRIMMED_FROM = 8
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,11 @@ def looks(max_rounds: int) -> tuple[int, ...]:
 def over_rounds(log_ratios: Sequence[float], alpha: float, min_half_width: float = 0) -> Estimate:
     """A t interval on the trimmed mean (Tukey and McLaughlin), one log ratio for each round.
 
-    Trimming an eighth from each end keeps one round that met a burst of load from widening the
+    Trimming a fifth from each end keeps the rounds that met a burst of load from widening the
     interval for good. Under eight rounds nothing is trimmed, and it is the ordinary t interval.
     """
     count = len(log_ratios)
-    cut = count // 8
+    cut = count // 5 if count >= _TRIMMED_FROM else 0
     kept = sorted(log_ratios)[cut : count - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     mean = statistics.fmean(winsorised)
@@ -84,6 +85,10 @@ class SequentialTest:
         planned = looks(self.max_rounds)
         if len(log_ratios) not in planned:
             return None
+        # Many rows make a false alarm likelier, but they do not make any one row's `same` so.
+        alone = over_rounds(log_ratios, ALPHA / len(planned), min_half_width)
+        if judge(alone, self.threshold_percent) == "same":
+            return "same", alone
         alpha = ALPHA / self.rows / len(planned)
         estimate = over_rounds(log_ratios, alpha, min_half_width)
         verdict = judge(estimate, self.threshold_percent)

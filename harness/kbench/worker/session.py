@@ -126,7 +126,7 @@ class Session:
 
     def warm(self) -> None:
         with self._step(0) as trial:
-            trial.sampler.warm()
+            trial.sampler.warm(briefly=self._setup.proven)
 
     def block(self, count: int) -> list[float]:
         # Each side of a pair would keep to a core of its own, and cores differ. Pinning briefly

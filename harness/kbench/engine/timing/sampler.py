@@ -17,6 +17,7 @@ from kbench.plugins import Device, DeviceInfo, Telemetry
 from kbench.stats.pairs import Interrupted
 
 _WARM_AT_LEAST_NS, _WARM_AT_MOST_NS = 20e6, 100e6
+_WARM_BRIEFLY_NS = 10e6
 _STEADY_SHARE = 0.02
 _BATCH_NS, _LONGEST_BATCH_NS = 8e6, 20e6  # A batch must dilute its first, coldest call.
 _RING_BYTES = 32 << 20
@@ -122,7 +123,8 @@ class Sampler:
     def resolution_ns(self) -> float:
         return self.bracket.timer.resolution_ns / self.calls_per_sample
 
-    def warm(self) -> None:
+    def warm(self, *, briefly: bool = False) -> None:
+        """Warming `briefly` is for a device that has been busy until just now."""
         with self._subject.active():
             self._use([[0]])
             if self.protocol.warmup_calls:
@@ -132,7 +134,7 @@ class Sampler:
                 self._learn_host_time()
                 if self.protocol.batched:
                     self._plan_batches()
-                self._warm_until_steady()
+                self._warm_until_steady(_WARM_BRIEFLY_NS if briefly else _WARM_AT_MOST_NS)
         self._host_ns.clear()
         self.device.telemetry()
 
@@ -268,10 +270,10 @@ class Sampler:
         self.labels["ring_slots"] = str(slots)
         return slots
 
-    def _warm_until_steady(self) -> None:
+    def _warm_until_steady(self, at_most_ns: float) -> None:
         began = self.bracket.clock()
         readings = [self._sample()]
-        longest_ns = _WARM_AT_MOST_NS / self._own_processes  # Every process warms the same device.
+        longest_ns = at_most_ns / self._own_processes  # Every process warms the same device.
         while (spent := self.bracket.clock() - began) < longest_ns:
             if spent >= _WARM_AT_LEAST_NS and len(readings) >= 4:
                 half = len(readings) // 2
