@@ -59,13 +59,18 @@ def _write(folder: Path, *, slowed: bool = False) -> None:
             (folder / f"{op}_{name}.py").write_text(source)
 
 
-def _run(folder: Path, out: Path, release: Path = ROOT) -> None:
-    path = os.pathsep.join(str(release / part) for part in ("harness", "backends"))
+def _install_first_release(target: Path) -> None:
+    archive = target.with_suffix(".tar")
+    git(ROOT, "archive", "--prefix=release/", f"--output={archive}", _FIRST_RELEASE)
+    pip = (sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation")
+    subprocess.run([*pip, f"--target={target}", archive], check=True)
+
+
+def _run(folder: Path, out: Path, release: Path | None = None) -> None:
+    environment = os.environ | ({"PYTHONPATH": str(release)} if release else {})
     command = [*KBENCH, "run", *(f"{op}.yaml" for op in _OPS), "--backend=cpu", f"--out={out}"]
     began = time.perf_counter()
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
-    )
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
     out.with_suffix(".seconds").write_text(str(time.perf_counter() - began))
@@ -74,8 +79,7 @@ def _run(folder: Path, out: Path, release: Path = ROOT) -> None:
 def _collect(kept: Path, count: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, release = Path(name), Path(name) / "release"
-        git(ROOT, "archive", "--prefix=release/", f"--output={folder}/old.tar", _FIRST_RELEASE)
-        subprocess.run(["tar", "-xf", "old.tar"], cwd=folder, check=True)
+        _install_first_release(release)
         for number in range(count):
             _write(folder)
             _run(folder, kept / "unchanged" / f"{number:03}")
