@@ -3,6 +3,7 @@
 The results folder holds KIND/BACKEND/NIGHT, where KIND is runs, comparisons, summaries or commits.
 """
 
+import json
 import re
 import shlex
 import shutil
@@ -135,9 +136,29 @@ def _compare(status: Status, out: Path, base: str, arguments: tuple[str, ...]) -
         return False
     if code == 1:
         status.problems.append(f"A kernel is slower than at {base[:10]}, or broken since.")
-    elif code:  # every case of this shard is new, for example
+    # Exit 1 outranks exit 3, so only the rows tell whether all the code was run.
+    if names := _not_run(out / "comparison.json"):
+        status.problems.append(
+            f"Code could not be run for the comparison with {base[:10]}: {', '.join(names)}."
+        )
+        return False
+    if code not in (0, 1):  # every case of this shard is new or skipped, for example
         status.notes.append(f"No row of a shard could be compared with {base[:10]}.")
     return True
+
+
+def _not_run(comparison: Path) -> list[str]:
+    """The implementations with a row that may hide a regression.
+
+    A row that fails on both sides is one. It may well have passed in `kbench run`, which sees the
+    files that git ignores.
+    """
+    names = set()
+    for row in json.loads(comparison.read_bytes())["results"]:
+        fails = row["head"] and row["head"]["status"] not in ("passed", "checked", "skipped")
+        if row["verdict"] != "broken" and (row["not_run"] or fails):
+            names.add(f"{row['op']} {row['implementation']}")
+    return sorted(names)
 
 
 @main.command()
