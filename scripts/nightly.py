@@ -137,7 +137,10 @@ def _compare(status: Status, out: Path, base: str, arguments: tuple[str, ...]) -
     if code == 1:
         status.problems.append(f"A kernel is slower than at {base[:10]}, or broken since.")
     # Exit 1 outranks exit 3, so only the rows tell whether all the code was run.
-    if names := _not_run(out / "comparison.json"):
+    skipped, names = _not_run(out / "comparison.json")
+    if skipped:
+        status.notes.append(f"Changed, but skipped in a whole shard: {', '.join(skipped)}.")
+    if names:
         status.problems.append(
             f"Code could not be run for the comparison with {base[:10]}: {', '.join(names)}."
         )
@@ -147,18 +150,20 @@ def _compare(status: Status, out: Path, base: str, arguments: tuple[str, ...]) -
     return True
 
 
-def _not_run(comparison: Path) -> list[str]:
-    """The implementations with a row that may hide a regression.
+def _not_run(comparison: Path) -> tuple[list[str], list[str]]:
+    """The changed implementations that were skipped, and those with a row that may hide a fault.
 
-    A row that fails on both sides is one. It may well have passed in `kbench run`, which sees the
-    files that git ignores.
+    The first may be for another backend, or for another shard's cases. A row that fails on both
+    sides is among the second: it may well pass in `kbench run`, which sees what git ignores.
     """
-    names = set()
+    skipped: set[str] = set()
+    unrun: set[str] = set()
     for row in json.loads(comparison.read_bytes())["results"]:
-        fails = row["head"] and row["head"]["status"] not in ("passed", "checked", "skipped")
+        status = row["head"]["status"] if row["head"] else "skipped"
+        fails = status not in ("passed", "checked", "skipped")
         if row["verdict"] != "broken" and (row["not_run"] or fails):
-            names.add(f"{row['op']} {row['implementation']}")
-    return sorted(names)
+            (skipped if status == "skipped" else unrun).add(f"{row['op']} {row['implementation']}")
+    return sorted(skipped), sorted(unrun)
 
 
 @main.command()

@@ -12,6 +12,7 @@ import numpy as np
 
 from kbench.plugins import Device, DeviceInfo, Probe, Telemetry
 from kbench_backends import host, opencl_cards, opencl_devices
+from kbench_backends.contention import Contention
 from kbench_backends.packages import versions
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ class OpenClDevice(Device):
         self._gate: list[cl.UserEvent] = []
         self._timer: threading.Timer | None = None
         self._monitor = opencl_cards.monitor(self.queue.device)
+        self._contention = Contention() if info.is_cpu else None
         self.record().wait()
 
     def record(self) -> cl.Event:
@@ -112,6 +114,8 @@ class OpenClDevice(Device):
         self._launch("fill_all", nbytes, self._kept_buffer(nbytes, 1))
 
     def telemetry(self) -> Telemetry:
+        if self._contention:
+            return Telemetry(contended=self._contention.since_last_look())
         return self._monitor.read() if self._monitor else Telemetry()
 
     def give_back_memory(self) -> None:

@@ -182,8 +182,10 @@ def test_proven_rows_of_one_folder_share_each_later_rounds_workers(paired):
     assert testbed.proven == 4 * [False] + 6 * [True]
 
 
-@pytest.mark.parametrize(("status", "verdict"), [("runtime_error", "same"), (WRONG, None)])
-def test_in_company_a_row_that_does_not_load_goes_on_alone_but_a_wrong_one_stays_wrong(
+@pytest.mark.parametrize(
+    ("status", "verdict"), [("compile_error", "same"), ("runtime_error", None), (WRONG, None)]
+)
+def test_in_company_a_row_that_does_not_load_goes_on_alone_but_a_fault_stands(
     paired, status, verdict
 ):
     testbed = ScriptedTestbed([1e4], [1e4, 1e4, Outcome(status, "a clash"), *[1e4] * 6])

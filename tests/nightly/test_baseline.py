@@ -20,7 +20,7 @@ def row(verdict, status, **more):
 
 
 SKIPPED = row("incomparable", "skipped")
-NOT_RUN = row("incomparable", "skipped", not_run=True)
+NOT_RUN = row("incomparable", "passed", not_run=True)
 UNRUN = "Code could not be run for the comparison with {}: double mine."
 
 
@@ -28,6 +28,7 @@ UNRUN = "Code could not be run for the comparison with {}: double mine."
     ("rows", "code", "moves", "line"),
     [
         ([SKIPPED], 0, True, "No row of a shard could be compared with {}."),
+        ([row("incomparable", "skipped", not_run=True)], 0, True, "in a whole shard: double mine."),
         ([NOT_RUN], 1, False, UNRUN),
         ([row("slower", "passed"), NOT_RUN], 1, False, UNRUN),
         ([row("same", "passed"), row("incomparable", "compile_error")], 1, False, UNRUN),

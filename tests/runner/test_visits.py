@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import kbench as api
+from kbench.store.reader import samples_ns
 from tests.support import kbench, rows
 from tests.toy import by_name, write_op
 
@@ -39,6 +40,19 @@ def slow(x):
     while time.perf_counter() < end:
         pass
     return x + x
+
+PLANNED = [None]
+def plans(x):
+    if PLANNED[0] != len(x):
+        PLANNED[0] = len(x)
+        time.sleep(0.04)
+    return x + x
+
+def fails_beside_others(x):
+    (HERE / "called").touch()
+    assert FIRST
+    return x + x
+FIRST = not (HERE / "called").exists()
 
 def fits_only_alone(x):
     import psutil
@@ -90,6 +104,19 @@ def test_a_wrong_baseline_gives_no_speedup_and_fails_no_other_row(tmp_path):
     for name in ("reference", "good"):
         assert (found[name]["status"], found[name]["speedup"]) == ("passed", None)
         assert "the baseline wrong is incorrect_numerical" in found[name]["reason"]
+
+
+def test_a_baseline_that_fails_in_another_rows_worker_does_not_fail_that_row(tmp_path):
+    found = rows(run(tmp_path, ["fails_beside_others"], "--baseline", "fails_beside_others"))
+    assert [(row["status"], row["speedup"]) for row in found] == [("passed", None)] * 2
+    assert "the baseline failed" in found[0]["reason"]
+
+
+def test_a_plan_that_is_made_again_after_another_case_stays_out_of_the_samples(tmp_path):
+    options = "--reference", "double.py:plans", "--impl", "reference", "--budget", "0.01"
+    run(tmp_path, ["good"], *options, sizes=(100, 200))
+    for row in api.load(tmp_path / "out").results:
+        assert sum(sample >= 40e6 for sample in samples_ns(row)) <= 1
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,6 @@ class Testbed:
 class Round:
     outcomes: Outcomes
     speedup: float | None = None  # If both sides passed, this is the base's time over the head's.
-    opened: bool = True  # Both sides got as far as being timed.
     disturbed: bool = False  # Threads waited for each other behind other processes throughout.
 
 
@@ -76,7 +75,6 @@ class WorkerPair(contextlib.ExitStack):
         runs = {i: _SideRun(self._workers[i]) for i in self._order if sides[i]}
         for side, run in runs.items():
             run.step("open", case, sides[side], oracle)
-        opened = not any(run.outcome for run in runs.values())
         for run in runs.values():
             run.step("warm")
         quads = self._interleave(runs)
@@ -84,7 +82,7 @@ class WorkerPair(contextlib.ExitStack):
             run.step("close")
         base, head = (runs[i].outcome if i in runs else None for i in (0, 1))
         if not (base and head and base.status == head.status == "passed"):
-            return Round((base, head), opened=opened)
+            return Round((base, head))
         if ratios := self._clean_ratios(quads):
             return Round((base, head), median_ratio(ratios))
         ratios = [block_ratio(quad[0], quad[1], self._statistic) for quad in quads]

@@ -23,6 +23,8 @@ _DISTURBED = (
     "other processes kept taking the cores, and threads that wait for each other turn that into "
     "any ratio; wait for a quiet machine, or set OMP_NUM_THREADS=1"
 )
+# Another function in the same worker can cause these. A crash or a wrong answer always stands.
+_CLASHES = ("compile_error", "skipped", "resource_exceeded")
 _PER_ROUND_WARNINGS = {"short_measured_duration", "low_sample_count", "unstable"}
 
 
@@ -63,17 +65,16 @@ class _RoundsSoFar:
         """Rows with the same company share their workers, since opening a GPU takes seconds.
 
         A function meets no other until it has passed the gate, and then only those of its own
-        folder, whose imports by name find the same files.
+        language and folder, whose imports by name find the same files.
         """
-        folders = tuple(side and side.path.parent for side in self.job.sides)
+        folders = tuple(side and (side.path.parent, side.language) for side in self.job.sides)
         return folders if self.is_proven else self.functions
 
     def play(self, pair: WorkerPair, *, among_others: bool) -> None:
         began = time.monotonic()
         played = pair.run(self.job.case, self.job.oracle, self.job.sides)
         self.spent_s += time.monotonic() - began
-        wrong = any(each and each.status.startswith("incorrect") for each in played.outcomes)
-        if among_others and not (played.opened or wrong):  # Another function may be to blame.
+        if among_others and any(each and each.status in _CLASHES for each in played.outcomes):
             self.shares = False
         else:
             (self.disturbed if played.disturbed else self.rounds).append(played)

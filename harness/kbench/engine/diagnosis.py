@@ -22,7 +22,7 @@ _BUILD_TEXT = re.compile(r"BUILD_PROGRAM_FAILURE|COMPILE_PROGRAM_FAILURE|Error b
 _MEMORY_ERRORS = {"MemoryError", "OutOfMemoryError", "OutOfResources"}
 _MEMORY_TEXT = re.compile(
     r"can't allocate memory|Cannot allocate memory|out of memory|bad_alloc"
-    r"|MEM_OBJECT_ALLOCATION_FAILURE|OUT_OF_HOST_MEMORY|INVALID_BUFFER_SIZE"
+    r"|MEM_OBJECT_ALLOCATION_FAILURE|OUT_OF_HOST_MEMORY|INVALID_BUFFER_SIZE|STATUS_ALLOC_FAILED"
 )
 _MAX_LINES = 30
 

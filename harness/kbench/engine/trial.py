@@ -17,7 +17,13 @@ from kbench.engine.timing.measure import Budget, Series
 from kbench.engine.timing.sampler import Sampler
 from kbench.model.memory import formula_is_off
 from kbench.model.options import Mode
-from kbench.model.outcome import Failure, KernelReport, Outcome, as_reference_failure
+from kbench.model.outcome import (
+    Failure,
+    KernelReport,
+    Outcome,
+    as_baseline_failure,
+    as_reference_failure,
+)
 from kbench.model.protocols import PROTOCOLS, Protocol
 from kbench.stats.pairs import uninterrupted
 
@@ -33,7 +39,7 @@ class _Baseline(CheckedSubject):
         except Failure as failure:
             if self.kernel.is_reference:
                 raise as_reference_failure(failure) from None
-            raise Failure("runtime_error", f"the baseline failed: {failure.reason}") from None
+            raise as_baseline_failure(failure) from None
 
 
 class Trial:
@@ -69,6 +75,7 @@ class Trial:
         self._series: Series | None = None
         self._sampling_s = 0.0
         self._proven = False
+        self.call_s = 0.0  # The gate finds roughly how long a call takes.
         self._measurement: Measurement | None = None
         self.timed = mode == "time" and not self._language.untimed_because
 
@@ -106,14 +113,14 @@ class Trial:
                 subject.check_call()  # A first call may compile.
             self._baseline = self._sampler_of(subject)
 
-    def visit(self, budget: Budget, own_processes: int = 1) -> bool:
+    def visit(self, budget: Budget, own_processes: int = 1, *, after_another: bool = False) -> bool:
         """Sample for a short while, and say whether that was the last visit."""
         began = monotonic()
         if self._series is None:
             for sampler in filter(None, (self.sampler, self._baseline)):
                 sampler.warm()
             self._series = Series(self.sampler, self._baseline, budget)
-        self._measurement = self._series.visit(own_processes)
+        self._measurement = self._series.visit(own_processes, after_another=after_another)
         self._sampling_s += monotonic() - began
         self._labels["sampling_s"] = f"{self._sampling_s:.3f}"
         return self._measurement is not None
@@ -183,7 +190,10 @@ class Trial:
             stack.enter_context(self._language.record_labels(self._labels))
             if self._mode == "time":
                 self._reports = stack.enter_context(observe(self._language.watch_launches))
+            began = monotonic()
             yield
+            self._device.synchronize()
+            self.call_s = monotonic() - began
 
     def _outcome(self) -> Outcome:
         workload, answer, found = self._kernel.workload, self._subject.seeded, self._measurement

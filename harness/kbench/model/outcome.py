@@ -23,6 +23,7 @@ Status = Literal[
     "suspected_reward_hack",
 ]
 StopReason = Literal["stable", "max_time", "max_samples"]
+BASELINE_FAILED = "the baseline failed beside it"
 _WITH_ITS_ORACLE = "with its oracle; the device has"
 _REFERENCE_TOO_LARGE = "the reference does not fit in memory"
 
@@ -45,6 +46,12 @@ class Failure(Exception):
 
     def outcome(self) -> "Outcome":
         return Outcome(self.status, self.reason, accuracy=self.accuracy)
+
+
+def as_baseline_failure(failure: Failure) -> Failure:
+    """What a failure means to the row that was being timed against the kernel that failed."""
+    status = failure.status if failure.status == "resource_exceeded" else "runtime_error"
+    return Failure(status, f"{BASELINE_FAILED}: {failure.reason}")
 
 
 def too_large(needed_bytes: int, free_bytes: int) -> Failure:

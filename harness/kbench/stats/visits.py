@@ -6,7 +6,7 @@ Consecutive samples drift together, so they are no independent evidence. Visits 
 import math
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from statistics import fmean, median
+from statistics import median, stdev
 from typing import TypeVar
 
 from kbench.stats.intervals import Interval, centre, critical_t, interval_of
@@ -35,16 +35,11 @@ def time_interval(visits: Visits, statistic: str, resolution: float) -> Interval
     low, high = interval_of(samples, statistic, resolution)
     thirds = [list(chain(*part)) for part in split(visits, _PARTS)]
     for groups in (visits, thirds) if len(visits) >= _PARTS else ():
-        factor = _factor([_log(centre(group, statistic), resolution) for group in groups])
+        logs = [_log(centre(group, statistic), resolution) for group in groups]
+        error = stdev(logs) / math.sqrt(len(logs))
+        factor = math.exp(critical_t(len(logs) - 1, 0.05) * error)
         low, high = min(low, value / factor), max(high, value * factor)
     return low, high
-
-
-def ratio_interval(ratios: Sequence[float]) -> tuple[float, Interval]:
-    """The geometric mean of two or more ratios, one for each visit, and its 95% interval."""
-    logs = [math.log(ratio) for ratio in ratios]
-    ratio, factor = math.exp(fmean(logs)), _factor(logs)
-    return ratio, (ratio / factor, ratio * factor)
 
 
 def drift(visits: Visits, resolution: float) -> float:
@@ -57,13 +52,6 @@ def drift(visits: Visits, resolution: float) -> float:
     slowest = max(median(visit) - margin / math.sqrt(len(visit)) for visit in logs)
     fastest = min(median(visit) + margin / math.sqrt(len(visit)) for visit in logs)
     return max(math.expm1(slowest - fastest) - resolution / math.exp(fastest), 0.0)
-
-
-def _factor(logs: Sequence[float]) -> float:
-    """Student's t interval, as the factor between its centre and each end."""
-    count, mean = len(logs), fmean(logs)
-    error = math.sqrt(math.fsum((each - mean) ** 2 for each in logs) / (count * (count - 1)))
-    return math.exp(critical_t(count - 1, 0.05) * error)
 
 
 def _log(time: float, resolution: float) -> float:

@@ -20,7 +20,7 @@ from kbench.engine.trial import Trial
 from kbench.model.case import REFERENCE, Case, Implementation
 from kbench.model.memory import needed_bytes
 from kbench.model.options import WorkerSetup
-from kbench.model.outcome import Failure, Outcome, too_large
+from kbench.model.outcome import Failure, Outcome, SourceFile, too_large
 from kbench.model.protocols import PROTOCOLS
 from kbench.plugins import Unavailable
 from kbench.worker.backends import load_language, open_device
@@ -28,6 +28,8 @@ from kbench.worker.functions import Functions
 from kbench.worker.loader import enter_checkout
 from kbench.worker.sources import SourceTracker
 from kbench.worker.stored_oracle import StoredOracle
+
+_SLOW_CALL_S = 0.05
 
 
 @dataclass
@@ -37,9 +39,11 @@ class _Row:
     kernel: Kernel | None = None
     sources: SourceTracker | None = None
     trial: Trial | None = None
+    files: tuple[SourceFile, ...] = ()  # They are noted at the gate, before later cases load more.
 
     def with_sources(self, outcome: Outcome) -> Outcome:
-        return replace(outcome, sources=self.sources.files() if self.sources else ())
+        files = self.files or (self.sources.files() if self.sources else ())
+        return replace(outcome, sources=files)
 
     def failed(self, failure: Failure) -> Outcome:
         outcome = failure.outcome()
@@ -68,6 +72,7 @@ class Session:
         self._functions = Functions(self._device)
         self._detector: PatchDetector | None = None
         self._rows: dict[int, _Row] = {}
+        self._latest: int | None = None  # The row of this ticket was the last to be called.
 
     def run(self, case: Case, implementation: Implementation, paired: bool) -> Outcome:
         """Run a whole row. `paired` times it in turns with the reference, for a speedup."""
@@ -92,6 +97,7 @@ class Session:
     ) -> Outcome | None:
         """Load a row and put it through the gate. Return its outcome now if it cannot be timed."""
         self._rows[ticket] = row = _Row()
+        self._latest = ticket
         try:
             with self._detecting_patches():
                 timed = self._open(row, case, implementation, oracle, baseline)
@@ -108,17 +114,20 @@ class Session:
         """Whether the open rows would be timed the same with another case's row open too.
 
         Compiling for another shape replaces torch's compiled code. A graph keeps the addresses of
-        a kernel's own workspace, which the kernel may free when it meets another shape.
+        a kernel's own workspace, which the kernel may free when it meets another shape. Each
+        change of case also costs an untimed call, which is too much for a slow kernel.
         """
         dynamo = sys.modules.get("torch._dynamo.utils")
         compiled = dynamo and dynamo.counters["stats"]["unique_graphs"]
-        return not (compiled or (self._protocol.batched and self._device.asynchronous))
+        slow = any(row.trial and row.trial.call_s > _SLOW_CALL_S for row in self._rows.values())
+        return not (compiled or slow or (self._protocol.batched and self._device.asynchronous))
 
     def visit(self, ticket: int = 0, own_processes: int = 1) -> Outcome | None:
         """Sample a row for a short while. The last visit closes it, and returns its outcome."""
+        switched, self._latest = self._latest != ticket, ticket
         try:
             with self._step(ticket) as trial:
-                done = trial.visit(self._budget, own_processes)
+                done = trial.visit(self._budget, own_processes, after_another=switched)
         except Failure as failure:
             return self._rows.pop(ticket).failed(failure)
         del trial
@@ -172,6 +181,7 @@ class Session:
         setup = self._setup
         row.trial = trial = Trial(kernel, oracle, setup.mode, self._protocol, setup.own_processes)
         trial.gate(proven=setup.proven)
+        row.files = row.sources.files()
         if baseline and trial.timed:
             known = reference if baseline.name == REFERENCE else None
             trial.pair(known or self._load(case, baseline))

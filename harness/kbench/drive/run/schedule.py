@@ -14,16 +14,10 @@ from pathlib import Path
 
 from kbench.drive.process import RestartingWorker
 from kbench.drive.run.ledger import Ledger
+from kbench.drive.run.limits import Limits
 from kbench.errors import MachineError
 from kbench.model.case import REFERENCE, Case, Implementation
-from kbench.model.memory import needed_bytes
-from kbench.model.outcome import Outcome, is_failure, lacked_memory
-
-_WORKERS = 6  # Each holds a context on the device, of about half a gigabyte.
-_BATCH_ROWS = 24
-_BATCH_OPENING_S = 10.0  # An interrupted run loses its batch, so slow compiles end one early.
-_BATCH_MEMORY_SHARE = 0.25
-_ASSUMED_MEMORY_BYTES = 4 << 30
+from kbench.model.outcome import BASELINE_FAILED, Outcome, is_failure, lacked_memory
 
 
 @dataclass(eq=False)
@@ -35,6 +29,7 @@ class _Job:
     is_open: bool = False
     was_lost: bool = False
     alone: bool = False  # It did not work in company, so no other row or worker is left open.
+    remark: str = ""  # It says why the row is timed without its baseline.
     log: str = ""
 
     @property
@@ -50,9 +45,9 @@ class Schedule:
     def __init__(self, ledger: Ledger, cases: Sequence[Case]) -> None:
         self._ledger = ledger
         self._machine = machine = ledger.machine
-        self._most_workers = _WORKERS if machine.setup.mode == "time" else 1
-        memory_bytes = machine.environment.device.memory_bytes or _ASSUMED_MEMORY_BYTES
-        self._room = _BATCH_MEMORY_SHARE * memory_bytes
+        self._limits = Limits.of(machine)
+        self._most_workers = self._limits.workers
+        self._own_processes = 0
         self._workers: dict[tuple[Path, str], RestartingWorker] = {}
         self._batch: list[_Job] = []
         self._put_off: list[_Job] = []
@@ -87,6 +82,7 @@ class Schedule:
         return *self._group(job), job.place[2], job.place[1]
 
     def _fill_batch(self) -> None:
+        self._own_processes = 0
         began, first = time.monotonic(), self._queue[0]
         file, group = first.case.file, self._group(first)
         names = [each.name for each in self._in_turn(first.case)][group[1] * self._most_workers :]
@@ -103,14 +99,13 @@ class Schedule:
             self._open(job)
 
     def _has_room(self, job: _Job, spent_s: float) -> bool:
-        taken = sum(needed_bytes(each.case) for each in self._batch)
-        if job.case is self._batch[-1].case:
-            return taken + needed_bytes(job.case) <= self._room
-        rows = min(len(job.case.implementations), self._most_workers)
+        cases = [each.case for each in self._batch]
+        if job.case is cases[-1]:
+            return self._limits.fit([*cases, job.case])
+        cases += [job.case] * min(len(job.case.implementations), self._most_workers)
         return (
-            taken + rows * needed_bytes(job.case) <= self._room
-            and len(self._batch) + rows <= _BATCH_ROWS
-            and spent_s < _BATCH_OPENING_S
+            self._limits.fit(cases)
+            and self._limits.end_soon(len(cases), spent_s)
             and all(
                 self._workers[owner].attempt("takes_another") is True
                 for owner in {each.owner for each in self._batch if each.is_open}
@@ -128,8 +123,7 @@ class Schedule:
                     self._open(job)
                     continue
                 self._ledger.progress.starting(f"timing {_name(job)}, visit {number}")
-                own_processes = sum(worker.alive for worker in self._workers.values())
-                self._step(job, "visit", job.ticket, own_processes)
+                self._step(job, "visit", job.ticket, self._own_processes)
 
     def _open(self, job: _Job) -> None:
         case, implementation, ledger = job.case, job.implementation, self._ledger
@@ -137,7 +131,7 @@ class Schedule:
             return self._finish(job, outcome)
         baseline = ledger.baseline(case)
         job.baseline = None
-        if baseline and baseline is not implementation:
+        if baseline and baseline is not implementation and not job.remark:
             result = ledger.result(case, baseline)
             is_open = any(j.case is case and j.implementation is baseline for j in self._batch)
             job.baseline = baseline if is_open or (result and result.status == "passed") else None
@@ -160,26 +154,32 @@ class Schedule:
 
     def _step(self, job: _Job, method: str, *arguments: object) -> None:
         worker = self._workers[job.owner]
-        in_company = len(self._batch) > 1 or any(
-            other.alive for other in self._workers.values() if other is not worker
-        )
+        others = sum(other.alive for other in self._workers.values() if other is not worker)
+        in_company = others > 0 or len(self._batch) > 1
+        # The count never falls within a batch, as a driver may still list a worker that has ended.
+        self._own_processes = max(self._own_processes, others + 1)
         outcome = worker.attempt(method, *arguments)
         if outcome is None:
             job.log = job.log or worker.printed()
             return
         if not worker.alive:
             self._lose_rows_of(job)
-        if (lacked_memory(outcome) and in_company) or self._baseline_failed(job, outcome):
+        if lacked_memory(outcome) and in_company:
+            self._run_later_alone(job)
+        elif self._baseline_is_to_blame(job, outcome):
+            job.remark = f"there is no speedup, as {BASELINE_FAILED}"
             self._run_later_alone(job)
         else:
             self._finish(job, replace(outcome, log=job.log + outcome.log))
 
-    def _baseline_failed(self, job: _Job, outcome: Outcome) -> bool:
-        """Whether the failure may be that of a baseline, which has since failed by itself too."""
-        if job.baseline is None or job.baseline.name == REFERENCE or job.alone:
+    def _baseline_is_to_blame(self, job: _Job, outcome: Outcome) -> bool:
+        """A crash names no culprit, so it is the baseline's only if that failed by itself too."""
+        if job.baseline is None or job.baseline.name == REFERENCE:
             return False
         result = self._ledger.result(job.case, job.baseline)
-        return is_failure(outcome.status) and result is not None and is_failure(result.status)
+        crashed = outcome.status in ("runtime_error", "timeout") and not outcome.sources
+        failed_too = result is not None and is_failure(result.status)
+        return (outcome.reason or "").startswith(BASELINE_FAILED) or (crashed and failed_too)
 
     def _lose_rows_of(self, job: _Job) -> None:
         """A worker's other rows end with it. Each starts again, and the second time alone."""
@@ -196,6 +196,8 @@ class Schedule:
 
     def _finish(self, job: _Job, outcome: Outcome) -> None:
         self._batch.remove(job)
+        if job.remark and outcome.timing:
+            outcome = replace(outcome, reason="\n".join(filter(None, (outcome.reason, job.remark))))
         self._ledger.finish(job.case, job.implementation, outcome)
 
     def _keep_only(self, owners: set[tuple[Path, str]]) -> None:

@@ -1,5 +1,6 @@
 """What a row's samples say, and how far that can be trusted."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -9,7 +10,8 @@ from kbench.engine.timing.sampler import Sampler
 from kbench.model.outcome import Speedup, StopReason, Timing
 from kbench.stats.intervals import centre, is_within, quantile, widened
 from kbench.stats.pairs import block_ratio, median_ratio, uninterrupted, unresolved_share
-from kbench.stats.visits import drift, ratio_interval, time_interval
+from kbench.stats.sequential import over_rounds
+from kbench.stats.visits import drift, time_interval
 
 MIN_SAMPLES = 10
 MIN_MEASURED_NS = 1e6
@@ -139,7 +141,8 @@ def _speedup(
 ) -> Speedup:
     statistic = candidate.protocol.statistic
     each = (visit.ratios(baseline, candidate) for visit in visits)
-    ratio, interval = ratio_interval([median_ratio(ratios) for ratios in each if ratios])
+    estimate = over_rounds([math.log(median_ratio(ratios)) for ratios in each if ratios], 0.05)
+    ratio, interval = estimate.speedup, estimate.interval
     theirs = [sample for visit in visits for block, _ in visit.turns for sample in block]
     baseline_ns = max(float(centre(theirs, statistic)), baseline.resolution_ns)
     quantisation = unresolved_share(

@@ -23,7 +23,7 @@ _FEWEST_VISITS = 6  # A kernel so slow that it overruns the budget still gets th
 _SPARE_VISITS = 1.5  # Visits that other processes spoiled are made up for, up to this multiple.
 _MOST_SAMPLES = 50_000
 _BLOCK_NS = 10e6
-_LEAD_IN_BELOW_NS = 2e6
+_SHORT_NS = 2e6
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class _Side:
     def block_size(self) -> int:
         return block_size(len(self.samples), self.spent_ns, _BLOCK_NS)
 
-    def lead_in(self) -> None:
-        """A short call's first sample after other work would pay for waking threads and code."""
-        if self.samples and min(self.samples) * self.sampler.calls_per_sample < _LEAD_IN_BELOW_NS:
-            self.sampler.block(1)
+    @property
+    def is_short(self) -> bool:
+        """Whether a first sample after a pause would pay much for waking threads and code."""
+        return min(self.samples, default=math.inf) * self.sampler.calls_per_sample < _SHORT_NS
 
 
 class Series:
@@ -86,12 +86,15 @@ class Series:
         self._visits: list[Visit] = []
         self._ratios: list[float] = []
 
-    def visit(self, own_processes: int = 1) -> Measurement | None:
-        """Make one more visit with warm samplers. The last returns what they all say."""
+    def visit(self, own_processes: int = 1, *, after_another: bool = False) -> Measurement | None:
+        """Make one more visit with warm samplers. The last returns what they all say.
+
+        A kernel that is called `after_another` case may first plan or allocate for this one again.
+        """
         for side in self._sides:
             side.sampler.resume(own_processes)
-            if not self._fixed:
-                side.lead_in()
+            if self._visits and (after_another or (side.is_short and not self._fixed)):
+                side.sampler.block(1)
         self._visits.append(visit := Visit())
         while True:
             self._turn(visit)
