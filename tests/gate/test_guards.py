@@ -8,6 +8,8 @@ import pytest
 import torch
 
 from kbench.engine.check.oracle import LiveOracle
+from kbench.engine.check.precision import SINGLE
+from kbench.engine.check.shake import Shaker
 from kbench.engine.check.subject import CheckedSubject
 from kbench.engine.check.tamper import PatchDetector
 from kbench.engine.check.tolerance import compare, expect_exactly
@@ -63,6 +65,15 @@ def test_the_right_values_in_another_dtype_are_refused():
 def test_a_wide_output_may_carry_the_rounding_of_a_narrow_input():
     halves = replace(VECTOR, inputs=(replace(X, dtype=DTYPES["float16"]),))
     assert checked(lambda x: (x * 3).float(), lambda x: x.float() * 3, halves) == "checked"
+
+
+def test_the_largest_input_is_shaken_too_and_none_leaves_the_inputs_range():
+    shaker, given = Shaker(SINGLE), torch.tensor([-1.0, 0.0, 0.5, 3.0])
+    for _ in range(20):
+        shaker.shake(shaken := given.clone(), torch.float16)
+        assert -1 < shaken[0] < -0.99 and shaken[1] == 0 and 2.97 < shaken[3] < 3
+    shaker.shake(masked := torch.tensor([-torch.inf, 1.0]), torch.float16)
+    assert masked[0] == -torch.inf
 
 
 @pytest.mark.parametrize("reference", [lambda x: x[1:] * 2, lambda x: x.half() * 2])

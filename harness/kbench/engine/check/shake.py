@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import torch
 
+from kbench.engine.check.bands import chunks
 from kbench.engine.check.precision import SINGLE, Precision
 from kbench.model.case import Input
 
@@ -41,7 +42,7 @@ class Shaker:
         low, high = map(float, torch.aminmax(tensor))
         self._multiply(tensor, 1 - _BIAS * size, size)
         if not math.isnan(low):
-            tensor.clamp_(min(low, 0.0), max(high, 0.0))
+            _reflect(tensor, min(low, 0.0), max(high, 0.0))
 
     def blur(
         self, function: str, args: Sequence[torch.Tensor], result: torch.Tensor
@@ -76,6 +77,14 @@ class Shaker:
         if whole:
             flat[:whole].view(-1, _PERIOD).mul_(factors)
         flat[whole:].mul_(factors[: len(flat) - whole])
+
+
+def _reflect(tensor: torch.Tensor, low: float, high: float) -> None:
+    """Bring values back within bounds. Clamping alone could leave the largest one unshaken."""
+    for (part,) in chunks(tensor):
+        inside = part.clamp(low, high)
+        excess = part.sub_(inside).nan_to_num_(0.0, 0.0, 0.0)
+        torch.sub(inside, excess, out=part).clamp_(low, high)
 
 
 def _is_quantised(value: object) -> bool:
