@@ -2,7 +2,8 @@
 
 The run has ten rows. Every case has an identical twin, `same` is a copy of the reference, and
 `faster` does 1/1.1 of its work. After some runs comes one in which `faster` was edited to do 25%
-more, and one by the first release, for its time.
+more, and one by the first release, for its time. On a shared CPU a real kernel is seldom `stable`,
+so that is also judged on runs of a kernel that spins for a fixed time.
 """
 
 import argparse
@@ -20,8 +21,9 @@ from statistics import fmean, median
 
 import kbench
 from benchmarks import stored_verdicts
-from benchmarks.commands import KBENCH, ROOT, git
+from benchmarks.commands import KBENCH, ROOT, cost_of, git
 from benchmarks.figures import Figure, show
+from benchmarks.gpu.plan import SPIN_CASES
 from benchmarks.load import bursty_load
 from kbench.model.rows import Row
 
@@ -43,6 +45,10 @@ defaults:
   outputs: {{out: {{dtype: float32}}}}
 cases: [{{name: first, vars: {{twin: 1}}}}, {{name: twin, vars: {{twin: 2}}}}]
 """
+_SPINS = (
+    *(SPIN_CASES, "--reference=benchmarks/gpu/spin_host.py:spin", "--impl=reference"),
+    *(f"--case=spin[python=0,spin={ns}]" for ns in (100_000, 1_000_000)),
+)
 _OPS = {
     "short": (64, {"reference": 1, "same": 1}),
     "long": (256, {"reference": 22, "same": 22, "faster": 20}),
@@ -88,6 +94,8 @@ def _collect(kept: Path, count: int) -> None:
             if number < _SLOWED_RUNS:
                 _write(folder, slowed=True)
                 _run(folder, kept / "slowed" / f"{number:03}")
+                spins = kept / "spins" / f"{number:03}"
+                cost_of(*KBENCH, "run", *_SPINS, "--backend=cpu", f"--out={spins}")
 
 
 def _percent(what: str, found: Iterable[bool], **target: float) -> Figure:
@@ -107,15 +115,11 @@ def _half_width(intervals: Iterable[tuple[float, float] | None]) -> float:
 def _interval_figures(runs: Sequence[Sequence[Row]]) -> Iterator[Figure]:
     rows = [row for run in runs for row in run]
     alike = [pair for run in runs for pair in itertools.permutations(run, 2) if _are_alike(*pair)]
-    repeats = [pair for a, b in itertools.pairwise(runs) for pair in zip(a, b, strict=True)]
+    repeats = _repeats(runs)
     for what, pairs, least in (("an identical row's", alike, 75), ("a repeat's", repeats, 45)):
         held = (_holds(row.interval_ns, other.time_ns) for row, other in pairs)
         yield _percent(f"an interval holds {what} median", held, at_least=least)
     yield Figure("its median half-width", _half_width(row.interval_ns for row in rows), "%")
-    yield _percent("rows called `stable`", (row.stop_reason == "stable" for row in rows))
-    stable = [(row.time_ns or 0, b.time_ns) for row, b in repeats if row.stop_reason == "stable"]
-    agree = (_holds((ns / 1.03, ns * 1.03), again) for ns, again in stable)
-    yield _percent("a repeat is within 3% of a `stable` row", agree, at_least=90)
     candidates = [row for row in rows if row.implementation != "reference"]
     yield _percent("speedups withheld", (row.speedup is None for row in candidates))
     same, faster = (
@@ -127,6 +131,24 @@ def _interval_figures(runs: Sequence[Sequence[Row]]) -> Iterator[Figure]:
     yield _percent("a 10% speedup's lies above 1×", (bool(i and i[0] > 1) for i in faster))
 
 
+def _stable_figures(
+    real: Sequence[Sequence[Row]], spins: Sequence[Sequence[Row]]
+) -> Iterator[Figure]:
+    for what, runs in (("real kernels'", real), ("spins'", spins)):
+        called = (row.stop_reason == "stable" for run in runs for row in run)
+        yield _percent(f"{what} rows called `stable`", called)
+    agree = (
+        _holds((row.time_ns / 1.03, row.time_ns * 1.03), repeat.time_ns)
+        for row, repeat in _repeats(real) + _repeats(spins)
+        if row.time_ns and row.stop_reason == "stable"
+    )
+    yield _percent("a repeat is within 3% of a `stable` row", agree, at_least=90)
+
+
+def _repeats(runs: Sequence[Sequence[Row]]) -> list[tuple[Row, Row]]:
+    return [pair for a, b in itertools.pairwise(runs) for pair in zip(a, b, strict=True)]
+
+
 def _are_alike(row: Row, other: Row) -> bool:
     return row.op == other.op and (row.implementation == "faster") == (
         other.implementation == "faster"
@@ -134,8 +156,12 @@ def _are_alike(row: Row, other: Row) -> bool:
 
 
 def _machine_figures(kept: Path) -> Iterator[Figure]:
-    unchanged, slowed = (sorted((kept / kind).glob("???")) for kind in ("unchanged", "slowed"))
-    yield from _interval_figures([kbench.load(path).results for path in unchanged])
+    unchanged, slowed, spins = (
+        sorted((kept / kind).glob("???")) for kind in ("unchanged", "slowed", "spins")
+    )
+    real, steady = ([kbench.load(path).results for path in paths] for paths in (unchanged, spins))
+    yield from _interval_figures(real)
+    yield from _stable_figures(real, steady)
     now, first = (
         median(float(path.read_text()) for path in sorted((kept / kind).glob("*.seconds"))[:count])
         for kind, count in (("unchanged", _FIRST_RELEASE_RUNS), ("first", None))

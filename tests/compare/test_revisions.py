@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import pytest
 
+from kbench.stats.sequential import MIN_ROUNDS
 from kbench.store.reader import load
 from tests.compare.kernels import QUICKLY, REFERENCE, case_file, kernel
 from tests.compare.repository import Repo
@@ -116,7 +117,7 @@ def test_each_fate_gets_its_verdict(story):
     assert found["wrong"]["speedup"] is None
     low, high = found["package"]["interval"]
     assert low <= found["package"]["speedup"] <= high < 1
-    assert found["package"]["rounds"] >= 6
+    assert found["package"]["rounds"] >= MIN_ROUNDS
 
 
 def test_each_side_has_its_own_files_and_tunables(story):
@@ -185,7 +186,7 @@ def test_the_sides_take_turns_in_fresh_workers_on_the_same_cores(repo, tmp_path)
     assert all(float(one[1]) <= float(two[0]) for one, two in pairwise(calls))
     oracle, *workers = dict.fromkeys(tuple(call[2:]) for call in calls)
     assert oracle[1] == "B"
-    assert "".join(side for _, side, _ in workers).startswith("ABBA" * 3)
+    assert "".join(side for _, side, _ in workers).startswith("ABBA" * (MIN_ROUNDS // 2))
     for first, second in zip(workers[::2], workers[1::2], strict=True):
         assert first[2] == second[2]
         turns = [call[2] for call in calls if call[2] in (first[0], second[0])]

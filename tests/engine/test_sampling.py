@@ -48,10 +48,12 @@ def test_a_batch_divides_the_timers_step_among_its_calls():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_stable_time_is_known_to_one_percent(seed):
-    timing = measure(warm(Known(Simulator(seed=seed), 1 * MS, noise=0.03))).timing
+def test_a_repeat_agrees_with_a_stable_time(seed):
+    device = Simulator(seed=seed)
+    timing, repeat = (measure(warm(Known(device, 1 * MS, noise=0.03))).timing for _ in range(2))
     assert timing.stop_reason == "stable"
-    assert timing.interval_ns == pytest.approx((timing.median_ns,) * 2, rel=0.01)
+    assert timing.interval_ns == pytest.approx((timing.median_ns,) * 2, rel=0.015)
+    assert repeat.median_ns == pytest.approx(timing.median_ns, rel=0.01)
 
 
 def test_a_disturbed_baseline_taints_the_speedup_but_its_own_habits_do_not():

@@ -13,6 +13,7 @@ from kbench.drive.compare.batches import disk_needed
 from kbench.model.memory import stored_bytes
 from kbench.model.options import Selection
 from kbench.spec.load import load_cases
+from kbench.stats.sequential import MIN_ROUNDS
 from tests.compare.repository import Repo
 from tests.gpu import GPU
 from tests.support import ROOT, backends, kbench, rows
@@ -73,7 +74,7 @@ def test_each_side_of_a_comparison_gives_its_memory_back(plugin, tmp_path):
     for line in (tmp_path / "log").read_text().splitlines():
         worker, nbytes = line.split()
         held.setdefault(worker, []).append(int(nbytes))
-    assert len(held) >= 12
+    assert len(held) >= 2 * MIN_ROUNDS
     scratch = (2 << 20) + 4096  # the eviction's buffer, and the guard bands' pattern
     quantiles = 64 << 10  # a table that is built only if the closing check draws values again
     assert {closed for _, closed in held.values()} <= {scratch, scratch + quantiles}

@@ -10,6 +10,7 @@ from benchmarks import gpu_series
 from kbench.engine.timing.measure import Budget, Series, measure
 from kbench.plugins import Telemetry
 from kbench.stats.intervals import median_interval
+from kbench.stats.visits import time_interval
 from tests.support import published
 from tests.timing.simulator import MS, Known, Simulator
 from tests.timing.test_protocols import warm
@@ -40,6 +41,11 @@ def test_an_interval_holds_where_one_over_consecutive_samples_does_not():
     assert sum(holds(each.interval_ns, 4 * MS) for each in found) >= 54
     assert sum(holds(median_interval(each.samples_ns), 4 * MS) for each in found) < 45
     assert not any(each.stop_reason == "stable" for each in found)
+
+
+def test_an_interval_ends_near_the_fastest_and_the_slowest_visit():
+    visits = [[time] * 5 for time in (40, 42, 60, 80, 80, 82, 81, 80)]
+    assert time_interval(visits, "median", 0) == pytest.approx((40 / 1.02, 82 * 1.02))
 
 
 def test_a_speedup_of_a_tenth_is_told_from_none_on_that_device():
@@ -112,6 +118,7 @@ def test_threads_that_wait_for_each_other_on_a_quiet_machine_are_the_kernels_own
 
 @pytest.mark.parametrize("card", ["A100", "A4000", "MI250X"])
 def test_the_halves_of_real_gpu_series_seldom_get_disjoint_intervals(card):
-    disjoint, width = gpu_series.figures(published("samples/gpu-times"), card)
+    disjoint, width, stable, agree = gpu_series.figures(published("samples/gpu-times"), card)
+    assert stable.value > 50 and agree.value >= 90
     assert disjoint.value <= 10
     assert width.value < 1

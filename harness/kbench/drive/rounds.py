@@ -88,18 +88,19 @@ def run_rounds(
     for number in itertools.count():
         if not undecided:
             return
-        companies: dict[object, list[_RoundsSoFar]] = defaultdict(list)
-        for so_far in undecided.values():
-            companies[so_far.company].append(so_far)
+        companies: dict[object, dict[int, _RoundsSoFar]] = defaultdict(dict)
+        for index, so_far in undecided.items():
+            companies[so_far.company][index] = so_far
         for rows in companies.values():
-            among_others = len({so_far.functions for so_far in rows}) > 1
-            with WorkerPair(testbed, number, proven=rows[0].is_proven) as pair:
-                for so_far in rows:
+            among_others = len({so_far.functions for so_far in rows.values()}) > 1
+            proven = all(so_far.is_proven for so_far in rows.values())
+            with WorkerPair(testbed, number, proven=proven) as pair:
+                for so_far in rows.values():
                     so_far.play(pair, among_others=among_others)
-        for index, so_far in list(undecided.items()):
-            if result := _result(testbed, so_far, test):
-                del undecided[index]
-                yield index, result
+            for index, so_far in rows.items():
+                if result := _result(testbed, so_far, test):
+                    del undecided[index]
+                    yield index, result
 
 
 def _result(testbed: Testbed, so_far: _RoundsSoFar, test: SequentialTest) -> PairedResult | None:

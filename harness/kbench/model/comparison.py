@@ -152,7 +152,8 @@ class Comparison:
 
     @property
     def unjudged(self) -> tuple[ComparedRow, ...]:
-        return tuple(row for row in self.results if row.unjudged)
+        """Comparing stored runs runs nothing, and each run has reported its own failures."""
+        return tuple(row for row in self.results if row.unjudged and self.interleaved)
 
     @property
     def exit_code(self) -> int:

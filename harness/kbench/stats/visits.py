@@ -9,9 +9,12 @@ from itertools import chain, pairwise
 from statistics import median, stdev
 from typing import TypeVar
 
-from kbench.stats.intervals import Interval, centre, critical_t, interval_of
+from kbench.stats.intervals import Interval, centre, critical_t, interval_of, is_within
 
 _PARTS = 3
+_BOUNDING_VISITS = 6  # This many independent visits straddle their true median 97% of the time.
+_BEYOND_VISITS = 1.02
+_STABLE_WITHIN = 0.015  # Two such times agree within 3%.
 _MAD_TO_ERROR = 1.86  # This turns a median deviation into the standard error of a median of one.
 _ERRORS = 2.5
 _T = TypeVar("_T")
@@ -28,18 +31,29 @@ def split(values: Sequence[_T], parts: int) -> list[Sequence[_T]]:
 def time_interval(visits: Visits, statistic: str, resolution: float) -> Interval:
     """The 95% interval of the statistic: the widest of those over samples, visits and thirds.
 
-    Thirds allow for a drift so slow that neighbouring visits agree with each other.
+    Thirds allow for a drift so slow that neighbouring visits agree with each other. So few values
+    can give ends that no visit came near, which are drawn in.
     """
     samples = list(chain(*visits))
-    value = centre(samples, statistic)
     low, high = interval_of(samples, statistic, resolution)
+    if len(visits) < _PARTS:
+        return low, high
     thirds = [list(chain(*part)) for part in split(visits, _PARTS)]
-    for groups in (visits, thirds) if len(visits) >= _PARTS else ():
-        logs = [_log(centre(group, statistic), resolution) for group in groups]
-        error = stdev(logs) / math.sqrt(len(logs))
-        factor = math.exp(critical_t(len(logs) - 1, 0.05) * error)
-        low, high = min(low, value / factor), max(high, value * factor)
-    return low, high
+    each, each_third = (
+        [_log(centre(group, statistic), resolution) for group in groups]
+        for groups in (visits, thirds)
+    )
+    factor = math.exp(max(_half_width(each), _half_width(each_third)))
+    value = centre(samples, statistic)
+    lower, upper = value / factor, value * factor
+    if len(visits) >= _BOUNDING_VISITS:
+        lower = max(lower, math.exp(min(each)) / _BEYOND_VISITS)
+        upper = min(upper, math.exp(max(each)) * _BEYOND_VISITS)
+    return min(low, lower), max(high, upper)
+
+
+def is_stable(interval: Interval, time: float) -> bool:
+    return is_within(interval, time, _STABLE_WITHIN)
 
 
 def drift(visits: Visits, resolution: float) -> float:
@@ -52,6 +66,10 @@ def drift(visits: Visits, resolution: float) -> float:
     slowest = max(median(visit) - margin / math.sqrt(len(visit)) for visit in logs)
     fastest = min(median(visit) + margin / math.sqrt(len(visit)) for visit in logs)
     return max(math.expm1(slowest - fastest) - resolution / math.exp(fastest), 0.0)
+
+
+def _half_width(logs: Sequence[float]) -> float:
+    return critical_t(len(logs) - 1, 0.05) * stdev(logs) / math.sqrt(len(logs))
 
 
 def _log(time: float, resolution: float) -> float:

@@ -8,15 +8,14 @@ from statistics import fmean, median
 
 from kbench.engine.timing.sampler import Sampler
 from kbench.model.outcome import Speedup, StopReason, Timing
-from kbench.stats.intervals import centre, is_within, quantile, widened
+from kbench.stats.intervals import centre, quantile, widened
 from kbench.stats.pairs import block_ratio, median_ratio, uninterrupted, unresolved_share
 from kbench.stats.sequential import over_rounds
-from kbench.stats.visits import drift, time_interval
+from kbench.stats.visits import drift, is_stable, time_interval
 
 MIN_SAMPLES = 10
 MIN_MEASURED_NS = 1e6
 _USABLE_VISITS, _USABLE_SAMPLES = 4, 6
-_STABLE_WITHIN = 0.01
 _UNSTABLE = 1.10
 _DRIFT = 0.05
 _OF_THE_DEVICE = {"throttled", "device_shared"}
@@ -102,7 +101,7 @@ def timing_of(
     interval = time_interval(visits, statistic, sampler.resolution_ns)
     is_enough = len(samples) >= MIN_SAMPLES and not sampler.protocol.samples
     is_enough &= sum(samples) * sampler.calls_per_sample >= MIN_MEASURED_NS
-    agree = is_within(interval, centre(samples, statistic), _STABLE_WITHIN)
+    agree = is_stable(interval, centre(samples, statistic))
     return Timing(
         samples_ns=samples,
         median_ns=median(samples),

@@ -33,7 +33,7 @@ class Budget:
     time_ns: float = _DEFAULT_NS
     limit_ns: float = 20e9  # This stops kernels too slow to give even the fewest samples.
     samples: int = 2000
-    precision: float = 0.01  # Visits end early once the samples alone would give this.
+    precision: float = 0.005  # Visits end early once the samples alone would give this.
 
     @classmethod
     def of(cls, seconds: float | None) -> "Budget":
