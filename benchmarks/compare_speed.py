@@ -1,8 +1,8 @@
 """How long `kbench compare` takes beside `asv continuous`, on the same two commits.
 
 A library has four CPU kernels of about 1 ms, and its second commit gives one of them 25% more
-work. The two commands take turns, with one thread each, after a first run that fills their caches.
-asv installs a commit by copying its one file, and finds torch through PYTHONPATH.
+work. The commands take turns, with one thread each, after a first run that fills their caches.
+asv installs a commit by copying its one file, and a path file that leads to our torch.
 """
 
 import contextlib
@@ -41,12 +41,17 @@ cases:
 _SUITE = "import torch\nimport library\n\nX = torch.randn(16384)\n" + "".join(
     f"\n\ndef time_{name}():\n    library.{name}(X)\n" for name in _PASSES
 )
-_INSTALL = "import shutil, site; shutil.copy('library.py', site.getsitepackages()[0])"
+_INSTALL = (
+    "import shutil, site; "
+    "[shutil.copy(file, site.getsitepackages()[0]) for file in ('library.py', 'torch.pth')]"
+)
 _ASV = (sys.executable, "-m", "asv")
-_COMMANDS = {
+_COMMANDS: dict[str, tuple[str, ...]] = {
     "kbench": (*KBENCH, "compare", "base", "head", "cases", "--backend=cpu", "--json"),
     "asv": (*_ASV, "continuous", "--factor=1.03", "--interleave-rounds", "base", "head"),
 }
+# By default asv imports torch anew for every kernel.
+_COMMANDS["asv with a fork server"] = (*_COMMANDS["asv"], "--launch-method=forkserver")
 
 
 def _make_commits(folder: Path) -> None:
@@ -56,7 +61,6 @@ def _make_commits(folder: Path) -> None:
         "repo": ".",
         "branches": ["head"],
         "environment_type": "virtualenv",
-        "matrix": {"env_nobuild": {"PYTHONPATH": [os.pathsep.join(site.getsitepackages())]}},
         "build_command": [],
         "install_command": [f'in-dir={{build_dir}} python -c "{_INSTALL}"'],
         "uninstall_command": [],
@@ -64,7 +68,8 @@ def _make_commits(folder: Path) -> None:
     files = {f"cases/{name}.yaml": _CASES.replace("library", "../library") for name in _PASSES}
     files = {path: text.format(name=Path(path).stem) for path, text in files.items()}
     files |= {"asv.conf.json": json.dumps(configuration), "benchmarks/suite.py": _SUITE}
-    for path, text in (files | {"benchmarks/__init__.py": ""}).items():
+    files |= {"benchmarks/__init__.py": "", "torch.pth": "\n".join(site.getsitepackages())}
+    for path, text in files.items():
         (folder / path).parent.mkdir(exist_ok=True)
         (folder / path).write_text(text)
     git(folder, "init", "--quiet")
@@ -82,7 +87,7 @@ def _run(command: tuple[str, ...], folder: Path) -> tuple[float, str]:
     done = subprocess.run(
         command, cwd=folder, env=environment, input="", capture_output=True, text=True
     )
-    if done.returncode > 1 or not done.stdout or "failed" in done.stdout:
+    if done.returncode > 1 or not done.stdout or "failed" in done.stdout.lower():
         sys.exit(done.stdout + done.stderr)
     return time.perf_counter() - began, done.stdout
 
@@ -111,8 +116,9 @@ def _figures(folder: Path) -> Iterator[Figure]:
             yield Figure(f"{machine}: {tool}, median of {_REPEATS}", seconds[tool], " s")
             right = sum(_right_verdicts(tool, turn[tool][1]) for turn in turns)
             yield Figure(f"{machine}: its right verdicts", right, f" of {_REPEATS * len(_PASSES)}")
-        ratio = seconds["kbench"] / seconds["asv"]
-        yield Figure(f"{machine}: kbench's time over asv's", ratio, "×", at_most=1)
+        for tool in list(_COMMANDS)[1:]:
+            ratio = seconds["kbench"] / seconds[tool]
+            yield Figure(f"{machine}: kbench's time beside {tool}", ratio, "×", at_most=1)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from kbench.stats.pairs import block_ratio
+from kbench.stats.pairs import block_ratio, typical_ratio
 from kbench.stats.sequential import Estimate, SequentialTest, critical_t, judge, looks, over_rounds
 
 
@@ -86,3 +86,19 @@ def test_a_coarse_timer_cannot_make_ties_look_certain():
 @pytest.mark.parametrize("alpha", [0.5, 0.05, 1e-4, 1e-9])
 def test_the_critical_value_is_scipys(freedom, alpha):
     assert critical_t(freedom, alpha) == pytest.approx(stats.t.isf(alpha / 2, freedom), rel=1e-7)
+
+
+def test_a_rounds_ratio_ignores_strays_and_the_cost_of_going_first():
+    ratios = [1.1 * 1.04] * 6 + [1.1 / 1.04] * 6
+    assert typical_ratio(ratios) == pytest.approx(1.1)
+    assert typical_ratio([*ratios, 50]) == pytest.approx(1.1)
+
+
+@pytest.mark.parametrize("noise", [0.005, 0.02])
+def test_a_change_of_just_the_threshold_is_seldom_called_same(noise):
+    chance = np.random.default_rng(0)
+    verdicts = Counter(
+        decide(SequentialTest(3), lambda: chance.normal(math.log(1.03), noise))[0]
+        for _ in range(400)
+    )
+    assert verdicts["same"] <= 20

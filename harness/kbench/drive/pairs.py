@@ -13,7 +13,15 @@ from kbench.model.case import Case, Implementation
 from kbench.model.comparison import Checkout
 from kbench.model.outcome import Outcome, as_reference_outcome
 from kbench.stats.intervals import is_within, median_interval
-from kbench.stats.pairs import abba, block_ratio, block_size, median_ratio, uninterrupted
+from kbench.stats.pairs import (
+    abba,
+    block_ratio,
+    block_size,
+    median_ratio,
+    typical_ratio,
+    uninterrupted,
+)
+from kbench.stats.visits import split
 
 _ROUND_S = 0.25  # A round samples for this long at most, eviction and checks included.
 _SLOW_ROUND_S = 5.0  # Past this, one A B B A is enough.
@@ -83,11 +91,11 @@ class WorkerPair(contextlib.ExitStack):
         base, head = (runs[i].outcome if i in runs else None for i in (0, 1))
         if not (base and head and base.status == head.status == "passed"):
             return Round((base, head))
-        if ratios := self._clean_ratios(quads):
-            return Round((base, head), median_ratio(ratios))
+        if ratios := self._clean_ratios(_halves(quads) if self._statistic == "median" else quads):
+            return Round((base, head), typical_ratio(ratios))
         ratios = [block_ratio(quad[0], quad[1], self._statistic) for quad in quads]
         shared = "device_shared" in (*base.warnings, *head.warnings)
-        return Round((base, head), median_ratio(ratios), disturbed=shared and self._threaded)
+        return Round((base, head), typical_ratio(ratios), disturbed=shared and self._threaded)
 
     def _interleave(self, runs: dict[int, "_SideRun"]) -> list[_Quad]:
         quads: list[_Quad] = []
@@ -112,6 +120,15 @@ class WorkerPair(contextlib.ExitStack):
     def _clean_ratios(self, quads: list[_Quad]) -> list[float]:
         clean = ([uninterrupted(quad.get(side, ())) for side in (0, 1)] for quad in quads)
         return [block_ratio(base, head, self._statistic) for base, head in clean if base and head]
+
+
+def _halves(quads: list[_Quad]) -> list[_Quad]:
+    """Each A B and each B A by itself, so that a stray sample spoils half as much."""
+    return [
+        {side: list(split(samples, 2)[half]) for side, samples in quad.items()}
+        for quad in quads
+        for half in (0, 1)
+    ]
 
 
 def store_oracle(worker: RestartingWorker, case: Case, folder: Path) -> Outcome | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations_with_replacement
 from statistics import median
 
 from kbench.stats.intervals import centre
@@ -49,6 +50,16 @@ def block_ratio(
 def median_ratio(ratios: Sequence[float]) -> float:
     """Take the median of the logarithms, so that swapping the sides gives exactly the inverse."""
     return math.exp(median(map(math.log, ratios)))
+
+
+def typical_ratio(ratios: Sequence[float]) -> float:
+    """The median of the geometric means of all pairs (Hodges and Lehmann).
+
+    It ignores stray ratios as a median does, but varies less. It also lands between the ratios of
+    A B and those of B A, where going first makes a difference.
+    """
+    pairs = combinations_with_replacement(map(math.log, ratios), 2)
+    return math.exp(median(map(sum, pairs)) / 2)
 
 
 def unresolved_share(sides: Iterable[tuple[float, float]]) -> float:

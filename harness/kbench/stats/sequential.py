@@ -86,7 +86,8 @@ class SequentialTest:
         if len(log_ratios) not in planned:
             return None
         # Many rows make a false alarm likelier, but they do not make any one row's `same` so.
-        alone = over_rounds(log_ratios, ALPHA / len(planned), min_half_width)
+        # A change lies on one side only, so only one end of the interval can make `same` false.
+        alone = over_rounds(log_ratios, 2 * ALPHA / len(planned), min_half_width)
         if judge(alone, self.threshold_percent) == "same":
             return "same", alone
         alpha = ALPHA / self.rows / len(planned)
