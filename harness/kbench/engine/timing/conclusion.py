@@ -80,7 +80,8 @@ def conclude(
     labels = {"visits": str(len(groups))}
     if has_time and kept < taken:
         labels["interrupted_samples"] = str(taken - kept)
-    if (moved := drift(groups, candidate.resolution_ns)) > _DRIFT:
+    # Samples that waited for a core say nothing of the device's own speed.
+    if has_time and (moved := drift(groups, candidate.resolution_ns)) > _DRIFT:
         warnings.add("device_drift")
         labels["drift"] = f"{moved:.3f}"
 
