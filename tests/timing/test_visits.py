@@ -111,9 +111,8 @@ def test_a_baseline_that_always_waits_behind_others_gives_no_speedup():
 
 
 def test_a_disturbed_row_is_no_evidence_that_the_device_drifted():
-    subject = Known(Simulator(), 20 * MS)
-    subject.drift = wandering(0, spread=0.5)
-    assert measure(crowd(subject, [1])).warnings & {"disturbed", "device_drift"} == {"disturbed"}
+    found = measure(crowd(Known(Simulator(), 1 * MS), [1] * 12 + [4] * 12))
+    assert found.warnings & {"disturbed", "device_drift"} == {"disturbed"}
 
 
 def test_threads_that_wait_for_each_other_on_a_quiet_machine_are_the_kernels_own_cost():
