@@ -207,8 +207,9 @@ def test_an_upgrade_that_slows_some_rows_is_red_at_once(device):
         (GPU, [{"machine": 1.2}], "inconclusive"),
         (GPU, [{"machine": 1.2}] * 3, "regressed"),
         (GPU, [{"machine": 1.2, "upgraded": True}], "regressed"),
-        (CPU, [{"machine": 2}] * 2, "inconclusive"),
-        (CPU, [{"machine": 2}] * 3, "regressed"),
+        (CPU, [{"machine": 2.1}] * 2, "inconclusive"),
+        (CPU, [{"machine": 2.1}] * 3, "regressed"),
+        (CPU, [{"machine": 1.7, "upgraded": True}] * 3, "regressed"),
     ],
 )
 def test_a_common_shift_is_red_once_it_lasts_or_with_new_software(device, latest, state):
@@ -216,6 +217,26 @@ def test_a_common_shift_is_red_once_it_lasts_or_with_new_software(device, latest
     assert words(history) == " ".join([state] * 3)
     [shift] = history.shifts
     assert (shift.runs, shift.since) == (len(latest), f"{6:010}")
+
+
+@pytest.mark.parametrize("edit", [{}, {"edited": ["mine"]}], ids=["unchanged", "edited"])
+def test_a_cpu_that_stays_slow_by_itself_is_named_and_fails_nothing(edit):
+    history = followed(*[{}] * 4, *[{"machine": 1.7, **edit}] * 6)
+    assert (words(history), history.exit_code) == (UNDECIDED, 0)
+    assert "70% more time" in history.notes[0] and "by itself" in history.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "states"),
+    [
+        ({"machine": 1.7, **MINE}, "inconclusive regressed inconclusive"),
+        ({"slow": {"mine": 1.7}}, "steady regressed steady"),
+        ({"machine": 1.7, "edited": NAMES}, "regressed regressed regressed"),
+    ],
+    ids=["beside it", "one unchanged row", "every row edited"],
+)
+def test_a_slow_cpu_is_no_excuse_for_a_regression(change, states):
+    assert words(followed(*[{}] * 4, *[change] * 6)) == states
 
 
 @BOTH

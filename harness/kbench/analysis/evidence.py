@@ -22,10 +22,11 @@ class Noise:
     time: float  # One time has this besides.
     ratio: float  # A speedup has this.
     erratic: bool  # One row can be far off for a whole run, with nothing changed.
+    plateau: float  # The machine's log speed can stay this far off for many runs.
 
 
-_CPU = Noise(machine=0.10, time=0.08, ratio=0.015, erratic=True)
-_ACCELERATOR = Noise(machine=0.01, time=0.005, ratio=0.005, erratic=False)
+_CPU = Noise(machine=0.10, time=0.08, ratio=0.015, erratic=True, plateau=WILD)
+_ACCELERATOR = Noise(machine=0.01, time=0.005, ratio=0.005, erratic=False, plateau=0)
 
 
 def assumed_noise(run: Run) -> Noise:

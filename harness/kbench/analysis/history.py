@@ -1,5 +1,6 @@
 """A folder of nightly runs, as one series for each workload, implementation and machine."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -8,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
-from kbench.analysis.evidence import more_or_less
+from kbench.analysis.evidence import Noise, assumed_noise, more_or_less
 from kbench.analysis.tracks import Machine, Track
 from kbench.analysis.trends import Criteria, assess
 from kbench.analysis.verdicts import (
@@ -86,6 +87,7 @@ def analyse(
     criteria = Criteria(threshold_percent, sum(map(len, machines)), first, archive)
     series: list[Series] = []
     shifts: list[Shift] = []
+    notes: tuple[str, ...] = ()
     for found in machines:
         tracks = [Track.of(points, archive) for points in found]
         machine = Machine([track for track in tracks if track])
@@ -95,10 +97,12 @@ def analyse(
                 one = _series(points)
                 one = assess(one, track, machine, criteria) if track else one
                 series.append(_as_of_tonight(one, tonight, first))
-        if any(points[-1].night in tonight for points in found):
-            shifts += filter(None, [machine.shift(first, threshold_percent)])
+        ran_tonight = any(points[-1].night in tonight for points in found)
+        if ran_tonight and (shift := machine.shift(first, threshold_percent)):
+            shifts.append(shift)
+            notes += (_shift_note(shift, assumed_noise(found[0][-1].run)),)
     series.sort(key=lambda one: (get_args(State).index(one.state), -(one.drift_percent or 0)))
-    notes = (*map(_shift_note, shifts), *_notes(nights, runs))
+    notes += _notes(nights, runs)
     if any(one.state == "inconclusive" for one in series):
         notes += (_INCONCLUSIVE,)
     return History(len(nights), threshold_percent, tuple(series), notes, tuple(shifts))
@@ -172,13 +176,14 @@ def _without_a_time(series: Series, baseline: int) -> Series:
     return replace(series, state="failing" if row.failed else "ended", reason=status_text(row))
 
 
-def _shift_note(shift: Shift) -> str:
+def _shift_note(shift: Shift, noise: Noise) -> str:
     cause = f", with {', '.join(shift.changes)}" if shift.changes else ""
-    counts = (
-        "A row that it moves beyond the noise counts as changed."
-        if shift.changes or shift.runs >= LEVEL_RUNS
-        else f"That is taken to be the machine, unless it lasts for {LEVEL_RUNS} runs."
-    )
+    if not shift.changes and abs(math.log1p(shift.change_percent / 100)) < noise.plateau:
+        counts = "A shared CPU does that by itself, so it is taken to be the machine."
+    elif shift.changes or shift.runs >= LEVEL_RUNS:
+        counts = "A row that it moves beyond the noise counts as changed."
+    else:
+        counts = f"That is taken to be the machine, unless it lasts for {LEVEL_RUNS} runs."
     return (
         f"Everything moved together on {shift.device}: {count(shift.rows, 'row')} of unchanged "
         f"code took {more_or_less(shift.change_percent)} than at the baseline, for "

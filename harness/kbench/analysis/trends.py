@@ -116,8 +116,9 @@ class _Judge:
             return max(changed, key=lambda view: view.trend.direction), own_drift
         if trend.direction:
             moved = more_or_less(percent(change))
-            why = f"took {moved}, which counts if it lasts for {LEVEL_RUNS} runs"
-            return replace(_undecided(bare), remark=why), own_drift
+            why = f"counts if it lasts for {LEVEL_RUNS} runs"
+            why = "the machine alone can explain" if self._is_plateau(trend) else why
+            return replace(_undecided(bare), remark=f"took {moved}, which {why}"), own_drift
         steady = (view for view in (paired, bare, net) if view and view.trend.state == "steady")
         return next(steady, paired or bare), own_drift
 
@@ -132,13 +133,18 @@ class _Judge:
     def _lasting(self, bare: _View) -> _View | None:
         """The bare times count once their change has lasted, or came with new software."""
         trend = bare.trend
-        if not (trend.lasting or _between(trend, self._upgrades)):
-            return None
         change, shared = trend.change_of(self._track.logs), trend.change_of(self._slowness)
+        if not (trend.lasting or _between(trend, self._upgrades)) or self._is_plateau(trend):
+            return None
         others = self._machine.controls(self._track.points[-1].night) > 1
         if others and abs(change - shared) <= self._criteria.limit < abs(shared):
             return replace(bare, remark="moved with the other rows")
         return bare
+
+    def _is_plateau(self, trend: Trend) -> bool:
+        """Whether the machine alone could hold the bare times where they are."""
+        within = abs(trend.change_of(self._track.logs)) < self._noise.plateau
+        return within and not _between(trend, self._upgrades)
 
     def _net(self) -> _View:
         """View the times without the machine's share."""
