@@ -132,17 +132,19 @@ def _interval_figures(runs: Sequence[Sequence[Row]]) -> Iterator[Figure]:
 
 
 def _stable_figures(
-    real: Sequence[Sequence[Row]], spins: Sequence[Sequence[Row]]
+    real: Sequence[Sequence[Row]], spins: Sequence[Sequence[Row]], *, is_quiet: bool
 ) -> Iterator[Figure]:
+    """A shared device's rows are never `stable`, so only a quiet machine must have some."""
     for what, runs in (("real kernels'", real), ("spins'", spins)):
         called = (row.stop_reason == "stable" for run in runs for row in run)
         yield _percent(f"{what} rows called `stable`", called)
-    agree = (
+    agree = [
         _holds((row.time_ns / 1.03, row.time_ns * 1.03), repeat.time_ns)
         for row, repeat in _repeats(real) + _repeats(spins)
         if row.time_ns and row.stop_reason == "stable"
-    )
-    yield _percent("a repeat is within 3% of a `stable` row", agree, at_least=90)
+    ]
+    if agree or is_quiet:
+        yield _percent("a repeat is within 3% of a `stable` row", agree, at_least=90)
 
 
 def _repeats(runs: Sequence[Sequence[Row]]) -> list[tuple[Row, Row]]:
@@ -161,7 +163,7 @@ def _machine_figures(kept: Path) -> Iterator[Figure]:
     )
     real, steady = ([kbench.load(path).results for path in paths] for paths in (unchanged, spins))
     yield from _interval_figures(real)
-    yield from _stable_figures(real, steady)
+    yield from _stable_figures(real, steady, is_quiet=kept.name == "quiet")
     now, first = (
         median(float(path.read_text()) for path in sorted((kept / kind).glob("*.seconds"))[:count])
         for kind, count in (("unchanged", _FIRST_RELEASE_RUNS), ("first", None))
