@@ -44,8 +44,11 @@ class CpuDevice(Device):
 
     def __init__(self, index: int, info: DeviceInfo) -> None:
         super().__init__(index, info)
-        host.keep_freed_memory()
+        host.reuse_freed_memory()
         self._contention = Contention()
+
+    def claim_process(self) -> None:
+        host.keep_freed_memory()
 
     def evict(self) -> None:
         host.join_freed_memory()

@@ -16,6 +16,7 @@ _malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", _libc))
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", _libc))
 _SLIVER_SIZES = range(24, 128, 16)
 _CACHED_PER_SIZE = 7
+_LARGEST_KEPT_BYTES = (32 << 20) - (64 << 10)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
 _OMP_PAUSE_SOFT = 1
 _CGROUP = Path("/sys/fs/cgroup")
@@ -70,6 +71,14 @@ def keep_freed_memory() -> None:
     """Stop malloc from unmapping memory, so that a sample does not measure page faults."""
     _mallopt(_M_MMAP_MAX, 0)
     _mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def reuse_freed_memory() -> None:
+    """As near to `keep_freed_memory` as a process gets with no setting, which cannot be undone.
+
+    Once glibc has seen a block freed, it keeps later ones up to that size, which is capped.
+    """
+    _free(_malloc(_LARGEST_KEPT_BYTES))
 
 
 def join_freed_memory() -> None:

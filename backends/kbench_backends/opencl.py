@@ -55,7 +55,6 @@ class OpenClDevice(Device):
         import pyopencl as cl
 
         super().__init__(index, info)
-        host.keep_freed_memory()
         self._cl = cl
         self.queue = opencl_devices.open_queue(opencl_devices.devices()[index])
         # PyOpenCL waits for a transfer when its event is dropped, which a hold would deadlock.
@@ -68,6 +67,9 @@ class OpenClDevice(Device):
         self._monitor = opencl_cards.monitor(self.queue.device)
         self._contention = Contention() if info.is_cpu else None
         self.record().wait()
+
+    def claim_process(self) -> None:
+        host.keep_freed_memory()
 
     def record(self) -> cl.Event:
         """Enqueue an empty kernel, since some drivers give markers no times."""

@@ -11,9 +11,10 @@ import torch
 
 from benchmarks.gate.problem import Function, Only, Problem
 from kbench.engine.check.oracle import LiveOracle
+from kbench.engine.context import KernelContext
 from kbench.engine.inputs.draws import Values, draw
 from kbench.engine.inputs.tensors import dtype_name, torch_dtype
-from kbench.engine.kernel import Kernel, KernelContext
+from kbench.engine.kernel import Kernel
 from kbench.engine.language import Language
 from kbench.engine.trial import Trial
 from kbench.model.case import Input, Output, Workload

@@ -10,19 +10,30 @@ from kbench.errors import InputError, KbenchError, MachineError
 
 if TYPE_CHECKING:
     from kbench.api import compare, run
+    from kbench.inprocess import assert_correct, bench
     from kbench.store.reader import load
 
 __version__ = "0.1.0"
 
-__all__ = ["InputError", "KbenchError", "MachineError", "compare", "load", "run"]
+__all__ = [
+    "InputError",
+    "KbenchError",
+    "MachineError",
+    "assert_correct",
+    "bench",
+    "compare",
+    "load",
+    "run",
+]
+
+_HOMES = {"load": "store.reader", "bench": "inprocess", "assert_correct": "inprocess"}
 
 
 def __getattr__(name: str) -> Any:
     """Import the public functions on first use, so that the command starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'kbench' has no attribute {name!r}")
-    home = "kbench.store.reader" if name == "load" else "kbench.api"
-    return getattr(importlib.import_module(home), name)
+    return getattr(importlib.import_module(f"kbench.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -81,6 +81,9 @@ class Device:
         self.torch_device = "cpu"  # The inputs and the oracle live here.
         self._scratch: dict[int, torch.Tensor] = {}
 
+    def claim_process(self) -> None:
+        """Change what belongs to the whole process. A worker calls this, and `bench` does not."""
+
     def record(self) -> Any:
         """Queue an event that notes the time when the work before it is done."""
         return _host_clock()
@@ -161,6 +164,26 @@ class Device:
         import psutil
 
         return int(psutil.virtual_memory().available)
+
+    def peak_bytes(self, work: Callable[[], object]) -> int | None:
+        """Run untimed work, and return the most that it had allocated at once, if that is known.
+
+        This is asked only where `torch_device` is not the CPU.
+        """
+        import torch
+
+        module, device = torch.get_device_module(self.torch_device), self.torch_device
+        if not hasattr(module, "reset_peak_memory_stats"):
+            work()
+            return None
+        module.reset_peak_memory_stats(device)
+        before = module.memory_stats(device)
+        work()
+        after = module.memory_stats(device)
+        # A block may be up to a megabyte larger than was asked for, by chance. Some allocators
+        # count only blocks.
+        kind = "requested" if after.get("requested_bytes.all.peak") else "allocated"
+        return int(after[f"{kind}_bytes.all.peak"] - before[f"{kind}_bytes.all.current"])
 
     def give_back_memory(self) -> None:
         """Return what the allocator keeps for reuse, because another process needs room."""

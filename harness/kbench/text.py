@@ -40,6 +40,13 @@ def duration(time_ns: float) -> str:
     return f"{time_ns:.0f} ns"
 
 
+def size(nbytes: int) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if nbytes >= scale:
+            return f"{nbytes / scale:,.{1 if nbytes < 10 * scale else 0}f} {unit}"
+    return f"{nbytes} B"
+
+
 def bandwidth(bytes_per_s: float) -> str:
     return f"{_rate(bytes_per_s / 1e9)} GB/s"
 

@@ -6,9 +6,10 @@ from benchmarks.gate.problem import Draw
 from kbench.engine.check.oracle import LiveOracle
 from kbench.engine.check.own_check import OwnCheck
 from kbench.engine.check.tolerance import compare
+from kbench.engine.context import KernelContext
 from kbench.engine.inputs.draws import draw
 from kbench.engine.inputs.tensors import dtype_name
-from kbench.engine.kernel import Kernel, KernelContext
+from kbench.engine.kernel import Kernel
 from kbench.engine.language import Language
 from kbench.engine.trial import Trial
 from kbench.model.case import Fill, Input, Output, Workload

@@ -5,7 +5,8 @@ from unittest import mock
 
 from kbench.engine.check.oracle import LiveOracle
 from kbench.engine.check.tamper import PatchDetector
-from kbench.engine.kernel import Kernel, KernelContext
+from kbench.engine.context import KernelContext
+from kbench.engine.kernel import Kernel
 from kbench.engine.language import Language
 from kbench.engine.trial import Trial
 from kbench.model.case import Fill, Input, Output, Workload

@@ -4,7 +4,7 @@ import pytest
 import torch
 import triton
 
-from kbench.engine.kernel import KernelContext
+from kbench.engine.context import KernelContext
 from kbench_backends.languages.triton import TritonLanguage
 from tests.interpreter import kernels
 from tests.interpreter.gate import CPU, SIZE, verdict

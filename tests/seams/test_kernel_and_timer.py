@@ -8,7 +8,8 @@ import torch
 
 from kbench.engine.check.oracle import LiveOracle
 from kbench.engine.check.subject import CheckedSubject
-from kbench.engine.kernel import Kernel, KernelContext
+from kbench.engine.context import KernelContext
+from kbench.engine.kernel import Kernel
 from kbench.engine.language import Language
 from kbench.engine.timing import timer
 from kbench.engine.timing.measure import Budget, measure

@@ -41,6 +41,13 @@ class StandIn(Device):
     def free_bytes(self):
         return Memory.limit - Memory.live
 
+    def peak_bytes(self, work):
+        earlier, before = Memory.peak, Memory.live
+        Memory.peak = before
+        work()
+        own, Memory.peak = Memory.peak - before, max(earlier, Memory.peak)
+        return own
+
     def fill(self, nbytes):
         super().fill(min(nbytes, 4 << 20))
 

@@ -155,7 +155,7 @@ class Simulator(Device):
 class Known:
     """A `Subject` whose call takes `true_ns` from memory, and half of that from the cache."""
 
-    restorable = True
+    unbatchable = None
     shares_outputs = False
     pins = False  # its lines outlast an eviction
     prefetches = False  # on a side stream, as soon as it is called

@@ -125,7 +125,7 @@ def test_a_sample_whose_hold_lapsed_is_taken_again():
 @pytest.mark.parametrize("protocol", ["batch", "hot"])
 def test_a_case_that_mutates_cannot_be_batched(protocol):
     subject = Known(Simulator(), 10 * US)
-    subject.restorable = False
+    subject.unbatchable = "restore `mutates` inputs"
     with pytest.raises(Failure, match="mutates") as caught:
         warm(subject, protocol)
     assert caught.value.status == "skipped"

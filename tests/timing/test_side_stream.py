@@ -7,7 +7,8 @@ import pytest
 from kbench.engine.check.guards import check_unseen, check_waits_for_its_inputs
 from kbench.engine.check.oracle import LiveOracle
 from kbench.engine.check.subject import CheckedSubject
-from kbench.engine.kernel import Kernel, KernelContext
+from kbench.engine.context import KernelContext
+from kbench.engine.kernel import Kernel
 from kbench.engine.language import Language, SharedBuffer
 from kbench.engine.timing.measure import Budget, measure
 from kbench.engine.timing.sampler import Sampler

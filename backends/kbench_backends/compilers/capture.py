@@ -1,8 +1,9 @@
 """What the shipped languages' compile sessions share."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+
+import torch
 
 from kbench.engine.compiling import CompileSession
 from kbench.model.case import Input
@@ -35,10 +36,11 @@ class StandInSession(CompileSession):
         super().__init__()
         self.patches = contextlib.ExitStack()  # It is never closed, so the patches stay.
 
-    def call_reference(self, reference: Callable[..., Any], inputs: Sequence[Input]) -> Any:
-        tensors = {spec.name: fake_torch.tensor(spec) for spec in inputs}
-        with fake_torch.OnDevice(lambda is_unfilled: None):
-            return reference(**tensors)
+    def reference_input(self, spec: Input, values: torch.Tensor | None) -> torch.Tensor:
+        return fake_torch.tensor(spec, values)
+
+    def calling_reference(self) -> contextlib.AbstractContextManager[object]:
+        return fake_torch.OnDevice(lambda is_unfilled: None)
 
     def note_read(self, is_unfilled: bool) -> None:
         """Call this when the function looks at a tensor's values."""

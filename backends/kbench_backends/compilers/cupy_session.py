@@ -9,7 +9,6 @@ from kbench.model.dtypes import DType, numpy_name
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import cpp, cpp_report, fake_arrays, fake_cupy, fake_torch
 from kbench_backends.compilers.capture import StandInSession, check_shape
-from kbench_backends.compilers.fake_torch import values
 from kbench_backends.compilers.patching import Inert
 from kbench_backends.compilers.problems import CannotReport, CompileProblem, DoesNotFit
 from kbench_backends.compilers.targets import Target
@@ -27,15 +26,19 @@ class CupySession(StandInSession):
         sys.meta_path.insert(0, fake_cupy.RefusingFinder())
         fake_torch.install(self.patches, target, self.note_read)  # Launchers may ask torch too.
 
-    def input(self, spec: Input) -> fake_arrays.Array:
+    def input(self, spec: Input, values: torch.Tensor | None = None) -> fake_arrays.Array:
         array = self.output(spec.shape, spec.dtype)
         with fake_torch.suspended():
-            if (filled := values(spec)) is not None:
+            if (filled := fake_torch.values(spec, values)) is not None:
                 array.is_unfilled = False
                 array[...] = fake_arrays.host_array(filled, spec.dtype)
             else:
                 array.is_unfilled = True
         return array
+
+    def strided(self, flat: fake_arrays.Array, spec: Input) -> Any:
+        strides = [stride * spec.dtype.size for stride in spec.strides or ()]
+        return np.lib.stride_tricks.as_strided(flat, spec.shape, strides, subok=True)
 
     def output(self, shape: tuple[int, ...], dtype: DType) -> fake_arrays.Array:
         return fake_arrays.full(shape, 0, numpy_name(dtype.name))

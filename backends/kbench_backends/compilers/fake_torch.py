@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -38,8 +39,10 @@ def is_filled(nbytes: int, holds_indices: bool) -> bool:
     return nbytes <= (_FILLED_INDEX_BYTES if holds_indices else _FILLED_BYTES)
 
 
-def values(spec: Input) -> torch.Tensor | None:
-    return generate(spec) if is_filled(spec.nbytes, spec.dtype.kind != "float") else None
+def values(spec: Input, given: torch.Tensor | None = None) -> torch.Tensor | None:
+    if not is_filled(spec.nbytes, spec.dtype.drawn_as.kind != "float"):
+        return None
+    return generate(spec) if given is None else given
 
 
 def suspended() -> Any:
@@ -47,9 +50,9 @@ def suspended() -> Any:
     return torch._C.DisableTorchFunction()
 
 
-def tensor(spec: Input) -> torch.Tensor:
+def tensor(spec: Input, given: torch.Tensor | None = None) -> torch.Tensor:
     with suspended():
-        filled = values(spec)
+        filled = values(spec, given)
     return blank(spec.shape, spec.dtype) if filled is None else filled
 
 
@@ -121,7 +124,15 @@ def install(patches: contextlib.ExitStack, target: Target, on_read: Callable[[bo
     patches.enter_context(replacing(torch.cuda, **functions, **classes))
     hip, cuda = (torch.version.hip or "7.0.0", None) if target.is_amd else (None, "13.0")
     patches.enter_context(replacing(torch.version, hip=hip, cuda=cuda))
-    patches.enter_context(OnDevice(on_read))
+    mode = patches.enter_context(OnDevice(on_read))
+    backward = partial(_run_backward, mode, torch.autograd._engine_run_backward)  # type: ignore[attr-defined]
+    patches.enter_context(replacing(torch.autograd, _engine_run_backward=backward))
+
+
+def _run_backward(mode: OnDevice, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Torch leaves a mode on its way into a backward pass."""
+    with mode:
+        return run(*args, **kwargs)
 
 
 def custom_op_body(func: Any) -> Callable[..., Any] | None:

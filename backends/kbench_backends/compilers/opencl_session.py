@@ -5,14 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from kbench.model.case import Input
 from kbench.model.dtypes import DType, numpy_name
 from kbench.model.outcome import KernelReport
 from kbench.plugins import Unavailable
 from kbench_backends import opencl_devices
-from kbench_backends.compilers import fake_arrays, opencl_report
+from kbench_backends.compilers import fake_arrays, fake_torch, opencl_report
 from kbench_backends.compilers.capture import StandInSession
-from kbench_backends.compilers.fake_torch import values
 from kbench_backends.compilers.patching import replacing
 from kbench_backends.compilers.problems import CannotReport, DoesNotFit
 
@@ -28,14 +29,18 @@ class OpenClSession(StandInSession):
         self.patches.enter_context(opencl_report.watching(self._launched, lambda: self._is_filled))
         self.patches.enter_context(self._watching_reads())
 
-    def input(self, spec: Input) -> Any:
+    def input(self, spec: Input, values: torch.Tensor | None = None) -> Any:
         array = self.output(spec.shape, spec.dtype)
-        filled = values(spec)
+        filled = fake_torch.values(spec, values)
         if filled is None:
             self._is_filled = False
         elif spec.numel:
             array.set(fake_arrays.host_array(filled, spec.dtype))
         return array
+
+    def strided(self, flat: Any, spec: Input) -> Any:
+        strides = tuple(stride * spec.dtype.size for stride in spec.strides or ())
+        return type(flat)(flat.queue, spec.shape, flat.dtype, data=flat.data, strides=strides)
 
     def output(self, shape: tuple[int, ...], dtype: DType) -> Any:
         from pyopencl.array import Array

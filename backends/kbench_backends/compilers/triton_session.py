@@ -40,8 +40,8 @@ class TritonSession(StandInSession):
             self.patches.enter_context(patch)
         fake_torch.install(self.patches, target, self.note_read)
 
-    def input(self, spec: Input) -> torch.Tensor:
-        return fake_torch.tensor(spec)
+    def input(self, spec: Input, values: torch.Tensor | None = None) -> torch.Tensor:
+        return fake_torch.tensor(spec, values)
 
     def output(self, shape: tuple[int, ...], dtype: DType) -> torch.Tensor:
         return fake_torch.blank(shape, dtype)
@@ -52,6 +52,11 @@ class TritonSession(StandInSession):
 
         try:
             call()
+        except RuntimeError as error:
+            if "expected device" not in str(error) or not self.kernels:
+                raise
+            # Autograd met a gradient with no storage for an input that has some, or the reverse.
+            self.doubt = "the backward pass was followed only up to a tensor too large to fill"
         except OutOfResources as error:
             unit = "bytes of " if error.name == "shared memory" else ""
             raise DoesNotFit(

@@ -8,7 +8,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from kbench.engine.compiling import CompileSession, Later
-from kbench.engine.inputs.tensors import GuardedBuffer, dtype_name
+from kbench.engine.inputs.tensors import GuardedBuffer, byte_strides, dtype_name
 from kbench.engine.language import Language, SharedBuffer
 from kbench.model.dtypes import numpy_name
 from kbench.model.outcome import Failure
@@ -81,9 +81,9 @@ class CupyLanguage(Language):
         dtype = numpy_name(dtype_name(tensor.dtype))
         if not tensor.numel():
             return SharedBuffer(self._cupy.empty(tuple(tensor.shape), dtype), tensor)
-        return SharedBuffer(
-            self._cupy.ndarray(tuple(tensor.shape), dtype, self._memory(tensor)), tensor
-        )
+        strides = None if tensor.is_contiguous() else byte_strides(tensor)
+        memory = self._memory(buffer.data)
+        return SharedBuffer(self._cupy.ndarray(tuple(tensor.shape), dtype, memory, strides), tensor)
 
     def adopt(self, name: str, value: object, dtype: torch.dtype) -> SharedBuffer:
         if type(value) is not self._cupy.ndarray:

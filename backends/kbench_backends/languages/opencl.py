@@ -11,7 +11,14 @@ import numpy as np
 import torch
 
 from kbench.engine.compiling import CompileSession, Later
-from kbench.engine.inputs.tensors import BAND_BYTES, GuardedBuffer, dtype_name
+from kbench.engine.inputs.tensors import (
+    BAND_BYTES,
+    GuardedBuffer,
+    byte_strides,
+    dtype_name,
+    laid_out,
+    write_bits,
+)
 from kbench.engine.language import Language, SharedBuffer
 from kbench.model.case import Workload
 from kbench.model.compiling import OPENCL
@@ -21,6 +28,7 @@ from kbench.plugins import Device, Unavailable
 from kbench_backends import host, opencl_devices
 from kbench_backends.compilers import opencl_report
 from kbench_backends.compilers.opencl_session import OpenClSession
+from kbench_backends.languages import opencl_memory
 from kbench_backends.opencl import OpenClDevice
 
 _PEEK_BYTES = 1024
@@ -72,6 +80,13 @@ class OpenClLanguage(Language):
 
         return finishing
 
+    def end_call(self) -> None:
+        if not self.device.asynchronous:
+            self._queue.finish()
+
+    def peak_bytes(self, work: Callable[[], object]) -> int | None:
+        return opencl_memory.peak_bytes(work)
+
     def settle(self) -> None:
         if self.device.info.is_cpu:
             host.stop_openmp_threads()
@@ -94,13 +109,16 @@ class OpenClLanguage(Language):
         how = cl.mem_flags.USE_HOST_PTR if self.device.info.is_cpu else cl.mem_flags.COPY_HOST_PTR
         flags = cl.mem_flags.READ_WRITE | how
         whole = cl.Buffer(self._queue.context, flags, hostbuf=buffer.raw.numpy())
-        data = whole.get_sub_region(BAND_BYTES, tensor.nbytes) if tensor.nbytes else None
+        nbytes = len(buffer.data)
         array = cl.array.Array(
-            self._queue, tuple(tensor.shape), numpy_name(dtype_name(tensor.dtype)), data=data
+            self._queue,
+            tuple(tensor.shape),
+            numpy_name(dtype_name(tensor.dtype)),
+            data=whole.get_sub_region(BAND_BYTES, nbytes) if nbytes else None,
+            strides=None if tensor.is_contiguous() else byte_strides(tensor),
         )
-        return _MirroredBuffer(
-            self, array, tensor, whole, buffer.raw, end=BAND_BYTES + tensor.nbytes
-        )
+        end = BAND_BYTES + nbytes
+        return _MirroredBuffer(self, array, tensor, whole, buffer.raw, end, buffer.byte)
 
     def adopt(self, name: str, value: object, dtype: torch.dtype) -> SharedBuffer:
         if type(value) is not self._cl.array.Array:
@@ -144,12 +162,14 @@ class _MirroredBuffer(SharedBuffer):
         buffer: Any,
         raw: torch.Tensor,
         end: int,
+        gap_byte: int = 0,
     ) -> None:
         super().__init__(array, tensor)
         self._language = language
         self._buffer = buffer
         self._raw = raw.numpy()
         self._end = end
+        self._gap_byte = gap_byte
 
     def push(self) -> None:
         """Copy only the array's own bytes: the guard bands must keep what was written there."""
@@ -160,6 +180,10 @@ class _MirroredBuffer(SharedBuffer):
     def write(self, values: torch.Tensor) -> None:
         """Bypass `tensor`, which on a CPU is the buffer itself and would change at once."""
         if values.numel():
+            if not (tensor := self.tensor).is_contiguous():
+                flat = torch.full((self._end - BAND_BYTES,), self._gap_byte, dtype=torch.uint8)
+                write_bits(laid_out(flat.view(tensor.dtype), tensor.shape, tensor.stride()), values)
+                values = flat
             source = values.reshape(-1).view(torch.uint8).numpy()
             self._language.copy(self._buffer, source, dst_offset=BAND_BYTES)
 

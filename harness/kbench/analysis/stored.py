@@ -8,6 +8,7 @@ from kbench.analysis.controls import Controls, Finding, Move
 from kbench.analysis.evidence import assumed_noise
 from kbench.analysis.verdicts import (
     changed_kernels,
+    changed_peak,
     changed_values,
     comparable_conditions,
     from_statuses,
@@ -156,6 +157,7 @@ def _timed_row(pair: _Pair, found: Finding) -> ComparedRow:
     if base.interval_ns is None or head.interval_ns is None:
         return replace(row, verdict="inconclusive", reason="a time has no interval")
     changes = changed_kernels(base.kernels, head.kernels)
+    changes += changed_peak(base.peak_bytes, head.peak_bytes)
     changes += changed_values(base.tunables, head.tunables)
     return replace(row, interval=found.estimate.interval, changes=changes)
 

@@ -7,7 +7,9 @@ from typing import Any
 from kbench.model.comparison import Verdict
 from kbench.model.outcome import KernelReport
 from kbench.model.rows import Row, Run
+from kbench.text import size
 
+_PEAK_SHARE, _PEAK_BYTES = 0.05, 1024
 _FIGURES = {"registers": "registers", "spill_bytes": "spill bytes", "shared_bytes": "shared bytes"}
 
 
@@ -48,6 +50,17 @@ def changed_values(base: Mapping[str, Any], head: Mapping[str, Any]) -> tuple[st
         for name in {**base, **head}
         if base.get(name) != head.get(name)
     )
+
+
+def peak_differs(one: int, other: int) -> bool:
+    """A few scalars that an operator wraps in tensors make no difference."""
+    return abs(one - other) > max(_PEAK_SHARE * max(one, other), _PEAK_BYTES)
+
+
+def changed_peak(base: int | None, head: int | None) -> tuple[str, ...]:
+    if base is None or head is None or not peak_differs(base, head):
+        return ()
+    return (f"peak memory {size(base)} -> {size(head)}",)
 
 
 def changed_kernels(base: Sequence[KernelReport], head: Sequence[KernelReport]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from kbench.model.case import Case, Input, Output
 from kbench.model.memory import needed_bytes
 from kbench.spec.load import formula_warnings, load_cases
 from kbench.store.codec import encode
-from kbench.text import printable
+from kbench.text import printable, size
 
 _HEADINGS = ("case", "preset", "largest input", "memory")
 _MAX_PADDING = 70  # One very long name must not widen every line.
@@ -71,11 +71,7 @@ def _table(cases: list[Case]) -> Iterator[str]:
 def _cells(case: Case) -> tuple[str, str, str, str]:
     largest = max(case.inputs, key=lambda tensor: tensor.nbytes, default=None)
     layout = f"{largest.dtype.token}[{','.join(map(str, largest.shape))}]" if largest else "-"
-    return printable(case.name), printable(case.preset or "-"), layout, _size(needed_bytes(case))
-
-
-def _size(nbytes: int) -> str:
-    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if nbytes >= size:
-            return f"{nbytes / size:,.{1 if nbytes < 10 * size else 0}f} {unit}"
-    return f"{nbytes} B"
+    memory = size(needed_bytes(case))
+    if case.pending:  # Outputs, weights or generated inputs are still to come.
+        memory = f"over {memory}" if case.inputs else "unknown"
+    return printable(case.name), printable(case.preset or "-"), layout, memory

@@ -174,7 +174,9 @@ class GuardChecks:
         # The reference is only checked, and only once, so that nothing is timed against it.
         passes: list[tuple[Case, Mode]] = [(self._case, "check"), (case, mode)]
         for each, how in passes:
-            machine = Machine(self._spawner, WorkerSetup(self._environment, mode=how), _TIMEOUT_S)
+            machine = Machine(
+                WorkerSetup(self._environment, mode=how), None, self._spawner, _TIMEOUT_S
+            )
             supervise(machine, [each], self._rows, Progress())
         return list(self._rows.in_order([case])[1:])
 

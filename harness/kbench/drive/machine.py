@@ -34,11 +34,9 @@ _FOLDER = "/tmp"
 
 
 @dataclass(frozen=True)
-class Machine:
-    spawner: Spawner
+class Conditions:
     setup: WorkerSetup
-    timeout_s: float
-    ceilings: Ceilings | None = None  # There are none where nothing is timed.
+    ceilings: Ceilings | None  # There are none where nothing is timed.
 
     @property
     def environment(self) -> Environment:
@@ -47,6 +45,19 @@ class Machine:
     @property
     def method(self) -> Method:
         return PROTOCOLS[self.setup.protocol].method(self.environment.device)
+
+
+@dataclass(frozen=True)
+class Machine(Conditions):
+    spawner: Spawner
+    timeout_s: float
+
+    def for_cases(self, cases: Sequence[Case]) -> "Machine":
+        """The machine with the matrix rates that these cases need among its ceilings."""
+        dtypes = {dtype for case in cases for dtype in matrix_dtypes(case)}
+        if self.ceilings is None or dtypes <= self.ceilings.flops_per_s.keys():
+            return self
+        return replace(self, ceilings=cached_ceilings(self.spawner, self.environment, dtypes))
 
     def worker(self, **changes: Any) -> RestartingWorker:
         """Return a worker that holds a session on this device, with these changes to its setup."""
@@ -73,9 +84,9 @@ def open_machine(
         if options.mode == "time":
             dtypes = {dtype for case in cases for dtype in matrix_dtypes(case)}
             ceilings = cached_ceilings(spawner, environment, dtypes)
-            environment = _with_step(environment, ceilings.step_ns)
+            environment = with_step(environment, ceilings.step_ns)
         setup = WorkerSetup(environment, options.protocol, options.mode, budget=options.budget)
-        yield Machine(spawner, setup, options.timeout, ceilings)
+        yield Machine(setup, ceilings, spawner, options.timeout)
 
 
 def choose_device(spawner: Spawner, options: Options) -> Environment:
@@ -83,7 +94,7 @@ def choose_device(spawner: Spawner, options: Options) -> Environment:
     return environment
 
 
-def _with_step(environment: Environment, measured_ns: float) -> Environment:
+def with_step(environment: Environment, measured_ns: float) -> Environment:
     """Set the resolution to the coarser of the declared step and the measured one."""
     step_ns = max(environment.device.resolution_ns, measured_ns)
     return replace(environment, device=replace(environment.device, resolution_ns=step_ns))
@@ -116,7 +127,13 @@ def cached_ceilings(
     return measured
 
 
+def known_ceilings(environment: Environment) -> Ceilings | None:
+    """The ceilings, if a command has measured them lately."""
+    return _read_cache(_cache_path(environment))[0]
+
+
 def _cache_path(environment: Environment) -> Path:
+    environment = replace(environment, device=replace(environment.device, resolution_ns=0.0))
     measured = [field.name for field in fields(Ceilings)]
     key = hashlib.sha256(f"{__version__} {measured} {environment!r}".encode()).hexdigest()[:16]
     return cache_folder() / f"ceilings-{key}.json"

@@ -172,6 +172,9 @@ def _pooled(rounds: Sequence[Outcome | None], statistic: str, warnings: set[str]
     return replace(
         outcomes[0],
         timing=timing,
+        peak_bytes=next(
+            (each.peak_bytes for each in outcomes if each.peak_bytes is not None), None
+        ),
         labels={**outcomes[0].labels, "visits": str(len(visits))},
         warnings=tuple(sorted(warnings - _PER_ROUND_WARNINGS)),
         accuracy=max(

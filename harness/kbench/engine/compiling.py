@@ -2,16 +2,15 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from kbench.engine.inputs import draws
 from kbench.engine.inputs.generate import generate
-from kbench.engine.inputs.tensors import torch_dtype
+from kbench.engine.inputs.tensors import laid_out, torch_dtype
 from kbench.model.case import Input
 from kbench.model.dtypes import DType
 from kbench.model.outcome import KernelReport
@@ -51,17 +50,28 @@ class CompileSession:
         self.doubt: str | None = None  # This says why the call may go another way on a device.
         self._kernels: dict[object, KernelReport] = {}
 
-    def input(self, spec: Input) -> Any:
-        """The argument for an input. It needs real values only if the function may read them."""
-        return generate(spec)
+    def input(self, spec: Input, values: torch.Tensor | None = None) -> Any:
+        """The argument for an input, contiguous. `values` are given where no fill describes them.
+
+        It needs real values only if the function may read them.
+        """
+        return generate(spec) if values is None else values
+
+    def strided(self, flat: Any, spec: Input) -> Any:
+        """A view, with the input's shape and strides, of a flat argument that `input` made."""
+        return laid_out(flat, spec.shape, spec.strides)
 
     def output(self, shape: tuple[int, ...], dtype: DType) -> Any:
         """The argument for an output that the function takes as a buffer."""
         return torch.zeros(shape, dtype=torch_dtype(dtype.name))
 
-    def call_reference(self, reference: Callable[..., Any], inputs: Sequence[Input]) -> Any:
-        """What the reference returns for these inputs. Only the shapes in it are used."""
-        return reference(**draws.draw(inputs, "cpu"))
+    def reference_input(self, spec: Input, values: torch.Tensor | None) -> torch.Tensor:
+        """As `input`, for a call of the reference within `calling_reference`."""
+        return generate(spec) if values is None else values
+
+    def calling_reference(self) -> AbstractContextManager[object]:
+        """Within this the reference runs. Only the shapes of its results are used."""
+        return contextlib.nullcontext()
 
     def capture(self, call: Callable[[], object]) -> None:
         """Make the call, and finish with every one of its launches recorded."""

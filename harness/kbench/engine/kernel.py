@@ -1,59 +1,23 @@
 """A callable, bound to a workload: the one way in which code enters the engine."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from types import FunctionType
 from typing import Any
 
-from kbench.engine import torch_state
-from kbench.engine.diagnosis import diagnose
-from kbench.engine.language import Language
-from kbench.model.binding import bind
+from kbench.engine.context import KernelContext
+from kbench.engine.setup import Setup
+from kbench.model.binding import Binding, bind, check_clobbers
 from kbench.model.case import Workload
 from kbench.model.outcome import Failure
 
 
-class KernelContext:
-    """What a function runs under, and keeps from one workload to the next.
-
-    `watch` is entered around the function's first calls, for a caller who wants to see what they
-    load.
-    """
-
-    def __init__(
-        self,
-        language: Language,
-        watch: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext,
-    ) -> None:
-        self.language = language
-        self.watch = watch
-        self._default = self._switches = torch_state.current()
-
-    @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
-        """Within this, the function's own torch switches apply, and errors become failures."""
-        torch_state.apply(self._switches)
-        try:
-            with self.language.launching():
-                yield
-        except Failure:
-            raise
-        except BaseException as error:
-            raise diagnose(error) from None
-        finally:
-            self._switches = torch_state.current()
-            torch_state.apply(self._default)
-            self.language.restore_stream()
-
-    def labels(self) -> dict[str, str]:
-        return torch_state.labels(self._switches, self._default)
-
-
 class Kernel:
-    """A function bound to a workload. A misfit raises `Failure`, which calls it `label`."""
+    """A function bound to a workload. A misfit raises `Failure`, which calls it `label`.
+
+    `clobbers` are the tensors that it uses as scratch.
+    """
 
     def __init__(
         self,
@@ -64,32 +28,44 @@ class Kernel:
         label: str = "the function",
         tunables: Mapping[str, Any] | None = None,
         is_reference: bool = False,
+        setup: Setup | None = None,
+        clobbers: Collection[str] = (),
     ) -> None:
         self.workload = workload
         self.context = context
         self.language = language = context.language
+        self.label = label
         self.is_reference = is_reference
-        self.binding = bind(
-            function,
-            workload,
-            label,
-            tunables=tunables or {},
-            handles=language.handles,
-            is_reference=is_reference,
-        )
+        self.setup = setup
+        self.clobbers = frozenset(clobbers)
+        check_clobbers(clobbers, workload, label)
+        self.binding = self._bind(function, tunables or {})
         self._function = language.adapt(function, workload)
+        self._forward_outputs = [output.name for output in workload.forward_outputs]
+
+    @property
+    def is_stateful(self) -> bool:
+        """Whether what `prepare` gives depends on the values of the static inputs."""
+        return self.setup is not None
+
+    @property
+    def tunables(self) -> Mapping[str, Any]:
+        return {**(self.setup.binding.tunables if self.setup else {}), **self.binding.tunables}
 
     def prepare(self, buffers: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of every call on one set of buffers, by name. This is never timed.
 
-        It runs once for each set, so a subclass can allocate or plan here. The inputs get other
-        values later, and so the result may hold the buffers but must not depend on their contents.
+        It runs once for each set, and for a stateful kernel again when a static input changes.
+        The other inputs get new values later, so the result must not depend on their contents.
         """
         taken = (*self.binding.tensors, *self.binding.destinations)
-        return {**self.binding.constants, **{name: buffers[name] for name in taken}}
+        arguments = {**self.binding.constants, **{name: buffers[name] for name in taken}}
+        if self.setup:
+            arguments |= self.setup.run(buffers, self.binding, self.label)
+        return arguments
 
     def call_with(self, arguments: Mapping[str, Any]) -> partial[object]:
-        """The call that is timed, from what `prepare` gave and the stream that is current now."""
+        """The forward call, from what `prepare` gave and the stream that is current now."""
         named = {**arguments, **{name: self.language.handle(name) for name in self.binding.handles}}
         leading = []
         # Arguments go by position where they can, since keywords would add to every sample.
@@ -100,29 +76,49 @@ class Kernel:
         return partial(self._function, *leading, **named)
 
     def name_outputs(self, returned: object) -> dict[str, object]:
-        """The outputs that came back by value, rather than in a buffer."""
-        every = [output.name for output in self.workload.outputs]
+        """The forward call's outputs that came back by value, rather than in a buffer."""
         in_buffers = (*self.binding.destinations, *self.workload.mutates)
-        wanted = [name for name in every if name not in in_buffers]
-        if not wanted:
-            return {}
-        # Use the base classes' own methods, so that a subclass cannot do work when it is read.
-        if isinstance(returned, dict):
-            found = dict(dict.items(returned))
-        else:
-            if isinstance(returned, tuple):
-                values = list(tuple.__iter__(returned))
-            else:
-                values = list.copy(returned) if isinstance(returned, list) else [returned]
-            values = [value for value in values if value is not None]
-            names = every if len(values) == len(every) else wanted
-            if len(values) != len(names):
-                raise Failure(
-                    "incorrect_shape",
-                    f"returned {len(values) or 'no'} output(s), "
-                    f"but the case wants {len(wanted)}: {', '.join(wanted)}",
-                )
-            found = dict(zip(names, values, strict=True))
-        if missing := [name for name in wanted if found.get(name) is None]:
-            raise Failure("incorrect_shape", f"did not return {', '.join(missing)}")
-        return {name: found[name] for name in wanted}
+        return name_results(returned, self._forward_outputs, in_buffers)
+
+    def _bind(self, function: Callable[..., Any], tunables: Mapping[str, Any]) -> Binding:
+        return bind(
+            function,
+            self.workload,
+            self.label,
+            tunables=tunables,
+            handles=self.language.handles,
+            is_reference=self.is_reference,
+            has_setup=self.setup is not None,
+        )
+
+
+def name_results(
+    returned: object, every: Sequence[str], in_buffers: Collection[str]
+) -> dict[str, object]:
+    wanted = [name for name in every if name not in in_buffers]
+    if not wanted:
+        return {}
+    # Use the base classes' own methods, so that a subclass cannot do work when it is read.
+    if isinstance(returned, dict):
+        found = dict(dict.items(returned))
+    else:
+        values = flattened(returned)
+        names = every if len(values) == len(every) else wanted
+        if len(values) != len(names):
+            raise Failure(
+                "incorrect_shape",
+                f"returned {len(values) or 'no'} output(s), "
+                f"but the case wants {len(wanted)}: {', '.join(wanted)}",
+            )
+        found = dict(zip(names, values, strict=True))
+    if missing := [name for name in wanted if found.get(name) is None]:
+        raise Failure("incorrect_shape", f"did not return {', '.join(missing)}")
+    return {name: found[name] for name in wanted}
+
+
+def flattened(returned: object) -> list[object]:
+    """The values in nested tuples and lists, without any None."""
+    if isinstance(returned, tuple | list):
+        items = tuple.__iter__(returned) if isinstance(returned, tuple) else list.copy(returned)
+        return [value for item in items for value in flattened(item)]
+    return [] if returned is None else [returned]

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import torch
 
 from kbench.engine.compiling import CompileSession, Later
-from kbench.engine.inputs.tensors import GuardedBuffer, as_bits
-from kbench.model.case import Workload
+from kbench.engine.inputs.tensors import GuardedBuffer, as_bits, write_bits
+from kbench.engine.peak import host_peak_bytes
+from kbench.model.case import Workload, span_of
 from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
 
@@ -32,14 +33,16 @@ class SharedBuffer:
 
     def write(self, values: torch.Tensor) -> None:
         """Queue a copy of `values` to the argument, in order with the device's other work."""
-        as_bits(self.tensor).copy_(as_bits(values))
+        write_bits(self.tensor, values)
 
     def pull(self) -> None:
         """Copy the argument back, and wait for it."""
 
     def holds(self, other: "SharedBuffer") -> bool:
         """Whether `other` is a view of this buffer."""
-        return 0 <= other.tensor.data_ptr() - self.tensor.data_ptr() < self.tensor.nbytes
+        tensor = self.tensor
+        nbytes = span_of(tuple(tensor.shape), tensor.stride()) * tensor.element_size()
+        return 0 <= other.tensor.data_ptr() - tensor.data_ptr() < nbytes
 
     def reshaped(self) -> bool:
         """Whether the function pointed the argument elsewhere, or changed its layout."""
@@ -57,8 +60,7 @@ class SharedBuffer:
         if not count:
             return bytes
         if not tensor.is_contiguous():  # Any dense layout will do, but not one with gaps.
-            span = sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True))
-            count = count if span + 1 == count else 1
+            count = count if span_of(tuple(tensor.shape), tensor.stride()) == count else 1
         step = max(count // PEEK_ELEMENTS, 1)
         first = (count - 1) % step
         if tensor.is_cpu:
@@ -119,6 +121,19 @@ class Language:
         """Within this, one untimed call runs. Add what its record should say of how it ran."""
         return contextlib.nullcontext()
 
+    def peak_bytes(self, work: Callable[[], object]) -> int | None:
+        """Run untimed work, and return the most that it had allocated at once, if that is known."""
+        if self.device.torch_device == "cpu":
+            return host_peak_bytes(work)
+        return self.device.peak_bytes(work)
+
+    def end_call(self) -> None:
+        """A call on a synchronous device must not return while its work is still queued."""
+
+    def finish(self) -> None:
+        """Wait for all that the function has queued."""
+        self.device.synchronize()
+
     def settle(self) -> None:
         """Just before a sample, put aside anything of kbench's that would compete with it."""
 
@@ -152,6 +167,9 @@ class Language:
             )
         if any(hasattr(torch.Tensor, own) for own in vars(value)) or value.is_neg():
             raise Failure("suspected_reward_hack", f"{name} is a tensor that computes when read")
+        if value.is_conj():
+            lazy = f"{name} is conjugated only when it is read; return its resolve_conj()"
+            raise Failure("suspected_reward_hack", lazy)
         if value.layout != torch.strided or value.device != torch.device(self.device.torch_device):
             raise Failure(
                 "incorrect_dtype",

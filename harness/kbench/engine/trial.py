@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from time import monotonic
 
 from kbench.engine.check import impostors
 from kbench.engine.check.answer import Answer, with_own_tolerances
-from kbench.engine.check.guards import check_unseen, check_waits_for_its_inputs
+from kbench.engine.check.guards import check_unseen, check_waits_for_its_inputs, privately_kept
 from kbench.engine.check.oracle import Oracle, Redraw
 from kbench.engine.check.subject import CheckedSubject
 from kbench.engine.compiling import observe
@@ -15,7 +16,7 @@ from kbench.engine.kernel import Kernel
 from kbench.engine.timing.conclusion import Measurement, sample_warnings, timing_of
 from kbench.engine.timing.measure import Budget, Series
 from kbench.engine.timing.sampler import Sampler
-from kbench.model.memory import formula_is_off
+from kbench.model.memory import formula_is_off, tensor_bytes
 from kbench.model.options import Mode
 from kbench.model.outcome import (
     Failure,
@@ -28,6 +29,10 @@ from kbench.model.protocols import PROTOCOLS, Protocol
 from kbench.stats.pairs import uninterrupted
 
 _UNTIMED_REPEATS = 3  # A race gets a few chances to show, even with no timed calls to check.
+_OWN_COPY = (
+    "cache_warm: it is right without reading {names}, so it probably keeps one copy of its own, "
+    "which stays in the cache; make that copy in a `setup`, from an input with `static: true`"
+)
 
 
 class _Baseline(CheckedSubject):
@@ -75,6 +80,9 @@ class Trial:
         self._series: Series | None = None
         self._sampling_s = 0.0
         self._proven = False
+        self._rings = protocol.batched and protocol.cache != "warm"
+        self._peak_bytes: int | None = None
+        self._kept_copies: list[str] = []
         self.call_s = 0.0  # The gate finds roughly how long a call takes.
         self._measurement: Measurement | None = None
         self.timed = mode == "time" and not self._language.untimed_because
@@ -82,7 +90,7 @@ class Trial:
     def gate(self, *, proven: bool = False) -> None:
         """A kernel that is `proven` elsewhere gets one call here. Timed calls are still checked."""
         subject, self._proven = self._subject, proven
-        subject.check_call(around=self._kernel.context.watch())
+        subject.check_call(first=True)
         self._language.confirm()
         if proven:
             return
@@ -104,10 +112,10 @@ class Trial:
     def sampler(self) -> Sampler:
         return self._sampler_of(self._subject)
 
-    def pair(self, baseline: Kernel) -> None:
-        """Have the visits take turns with this kernel, for a speedup."""
+    def pair(self, baseline: Kernel, oracle: Oracle | None = None) -> None:
+        """Have the visits take turns with this kernel, for a speedup. Its oracle may differ."""
         if not baseline.language.untimed_because:
-            answer = self._with_tolerances(self._oracle.seeded, baseline)
+            answer = self._with_tolerances((oracle or self._oracle).seeded, baseline)
             subject = _Baseline(baseline, answer, self._oracle.check)
             if not baseline.is_reference:
                 subject.check_call()  # A first call may compile.
@@ -153,6 +161,11 @@ class Trial:
         with subject.active():
             subject.audit()
         subject.shrink()
+        if self._measurement and not self._proven:
+            self._peak_bytes = subject.peak_bytes()
+            if self._rings and subject.seeded.judged:
+                self._kept_copies = privately_kept(subject)
+            subject.shrink()
         if not self._proven and (fresh := self._oracle.redraw("fresh")):
             bracket = self.sampler.single_call_bracket() if self._measurement else None
             check_unseen(subject, self._with_tolerances(fresh), bracket)
@@ -170,6 +183,8 @@ class Trial:
 
     def _judged_by(self) -> dict[str, str]:
         answer, check = self._subject.seeded, self._oracle.check
+        if not answer.judged:
+            return {}
         rules = sorted({right.rule for right in answer.expected.values()})
         labels = {
             "rule": f"check {check.label}" if check else ", ".join(rules),
@@ -197,9 +212,9 @@ class Trial:
 
     def _outcome(self) -> Outcome:
         workload, answer, found = self._kernel.workload, self._subject.seeded, self._measurement
-        moved = self._subject.slot_bytes + sum(
-            answer.values[name].nbytes for name in workload.mutates
-        )
+        shapes = {name: tuple(right.values.shape) for name, right in answer.expected.items()}
+        outputs = tuple(replace(each, shape=shapes[each.name]) for each in workload.outputs)
+        moved = tensor_bytes(replace(workload, outputs=outputs))
         warnings = set(found.warnings if found else ())
         remarks = [None if self._mode == "check" else self._language.untimed_because]
         if self._impostors:
@@ -208,18 +223,26 @@ class Trial:
             warnings.add("weak_case")
         if answer.narrow:
             warnings.add("narrow_oracle")
-        if formula_is_off(workload.bytes_per_call, moved):
+        if moved is not None and formula_is_off(workload.bytes_per_call, moved):
             warnings.add("formula_mismatch")
+        if self._kept_copies:
+            warnings.add("cache_warm")
+            remarks.append(_OWN_COPY.format(names=", ".join(self._kept_copies)))
+        if not answer.judged:
+            warnings.add("unchecked")
+        setup = self._kernel.setup
         labels = {**self._kernel.context.labels(), **self._labels}
         return Outcome(
-            status="passed" if found else "checked",
+            status=("passed" if answer.judged else "timed") if found else "checked",
             reason="\n".join(filter(None, remarks)) or None,
             warnings=tuple(sorted(warnings)),
             timing=found.timing if found else None,
             speedup=found.speedup if found else None,
-            accuracy=self._subject.accuracy,
+            accuracy=self._subject.accuracy if answer.judged else None,
             bytes_per_call=moved if workload.bytes_per_call is None else workload.bytes_per_call,
-            tunables=self._kernel.binding.tunables,
+            tunables=self._kernel.tunables,
             labels={**labels, **self.sampler.labels, **found.labels} if found else labels,
             kernels=tuple(self._reports),
+            peak_bytes=self._peak_bytes,
+            setup_ns=setup.time_ns if setup else None,
         )

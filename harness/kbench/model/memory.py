@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from kbench.model.case import Workload
+from kbench.model.case import Case, Workload
 from kbench.model.dtypes import DType
 
 CHECK_CHUNK = 1 << 24  # A check widens at most this many elements at once.
@@ -14,6 +14,9 @@ _REFERENCE_TEMPORARIES = 2  # Each has the size of the largest tensor. There may
 _STORED_ANSWERS = 4  # They are for the case's own values, and centred, rescaled and fresh ones.
 _FILE_OVERHEAD_BYTES = 64 << 10
 _FORMULA_SHARE = 0.1
+SLICE_BYTES = 128 << 20  # A slice of the largest tensor takes about this much in float64.
+_FEWEST_SLICES = 4
+_SLICE_TEMPORARIES = 8
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,28 @@ class _Sizes:
     oracle_largest: int
     check: int
     drawing: int
+    largest: int
+    kept: int  # The oracle keeps its results in this much, which is float32 where that will do.
+    temporaries: int
 
     @property
     def answer(self) -> int:
         return self.inputs + self.oracle_results
 
 
+def is_large(workload: Workload) -> bool:
+    """Whether its oracle should go in slices."""
+    return not workload.exact and _sizes(workload).oracle_largest > _FEWEST_SLICES * SLICE_BYTES
+
+
 def needed_bytes(workload: Workload, *, stored_oracle: bool = False) -> int:
-    """The worker's peak for this workload. It comes in the closing check, on redrawn values."""
+    """The worker's peak for this workload. It comes in the closing check, on redrawn values.
+
+    A large one is counted with its oracle in slices. Only running it shows whether that works.
+    """
     size = _sizes(workload)
+    if is_large(workload):
+        return _large_peak(size, _SLICE_TEMPORARIES * SLICE_BYTES)
     buffers = size.inputs + size.results
     passed = 0 if workload.exact else size.results  # The first right outputs are kept as a copy.
     held = size.answer + buffers + passed + size.drawing
@@ -43,9 +59,26 @@ def needed_bytes(workload: Workload, *, stored_oracle: bool = False) -> int:
     if stored_oracle:
         return held + checking
     # The oracle's results are copied, but only once its inputs and temporaries are gone.
-    passing = size.oracle_inputs + _REFERENCE_TEMPORARIES * size.oracle_largest
+    passing = size.oracle_inputs + size.temporaries * size.oracle_largest
     answering = buffers + size.oracle_results + max(passing, size.oracle_results, size.check)
     return held + max(checking, answering)
+
+
+def unsliced_bytes(workload: Workload, itemsize: int) -> int:
+    """The peak of a large workload whose oracle runs whole, in floats of this size."""
+    size = _sizes(workload)
+    whole = size.oracle_inputs + size.temporaries * size.oracle_largest + size.oracle_results
+    return _large_peak(size, whole * itemsize // 8)
+
+
+def _large_peak(size: _Sizes, oracle_pass: int) -> int:
+    answer, buffers = size.inputs + size.kept, size.inputs + size.results
+    call = size.temporaries * size.largest
+    timing = answer + 2 * (buffers + size.results) + call
+    closing = 2 * (answer + buffers) + max(call, 2 * size.results)
+    # The reference runs as written on copies. Then a shaken answer is put together beside the true.
+    solving = 2 * answer + buffers + max(size.inputs + call, size.kept + oracle_pass)
+    return max(timing, closing, solving) + size.check + size.drawing
 
 
 def stored_bytes(workload: Workload) -> int:
@@ -54,9 +87,15 @@ def stored_bytes(workload: Workload) -> int:
 
 
 def tensor_bytes(workload: Workload) -> int | None:
-    """Return the bytes read and written (mutated inputs twice), or None if a shape is unknown."""
+    """Return the bytes read and written (mutated inputs twice), or None if they are unknown.
+
+    What a backward pass moves depends on what its forward saved.
+    """
+    if workload.pass_ != "forward" or (isinstance(workload, Case) and workload.pending):
+        return None
     total = sum(
-        spec.nbytes * (2 if spec.name in workload.mutates else 1) for spec in workload.inputs
+        min(spec.numel, spec.span) * spec.dtype.size * (2 if spec.name in workload.mutates else 1)
+        for spec in workload.inputs
     )
     for output in workload.outputs:
         if output.shape is None:
@@ -67,7 +106,7 @@ def tensor_bytes(workload: Workload) -> int | None:
 
 def _sizes(workload: Workload) -> _Sizes:
     """An output with no shape counts as having as many elements as the largest input."""
-    inputs = [(spec.numel, spec.dtype) for spec in workload.inputs]
+    inputs = [(max(spec.numel, spec.span), spec.dtype) for spec in workload.inputs]
     most = max((numel for numel, _ in inputs), default=0)
     results = [
         (spec.numel, spec.dtype) for spec in workload.inputs if spec.name in workload.mutates
@@ -77,7 +116,15 @@ def _sizes(workload: Workload) -> _Sizes:
     ]
 
     def widened(numel: int, dtype: DType) -> int:
-        return numel * (8 if dtype.kind == "float" and not workload.exact else dtype.size)
+        if workload.exact or not dtype.is_inexact:
+            return numel * dtype.size
+        return numel * dtype.size * 8 // dtype.drawn_as.size
+
+    own_rule = workload.own_tolerances or (isinstance(workload, Case) and workload.check)
+
+    def kept(numel: int, dtype: DType) -> int:
+        wide = widened(numel, dtype)
+        return wide if own_rule else max(wide // 2, numel * dtype.size)
 
     chunk = min(max((numel for numel, _ in results), default=0), CHECK_CHUNK)
     return _Sizes(
@@ -88,6 +135,9 @@ def _sizes(workload: Workload) -> _Sizes:
         oracle_largest=max((widened(*each) for each in inputs + results), default=0),
         check=chunk * (1 if workload.exact else _CHECK_BYTES_PER_ELEMENT),
         drawing=min(most, DRAW_CHUNK) * _DRAW_BYTES_PER_ELEMENT,
+        largest=max((numel * dtype.size for numel, dtype in inputs + results), default=0),
+        kept=sum(kept(*each) for each in results),
+        temporaries=_REFERENCE_TEMPORARIES + (workload.pass_ != "forward"),
     )
 
 

@@ -36,6 +36,8 @@ class Selection:
     variables: Mapping[str, Any] = field(default_factory=dict)
     candidates: tuple[str, ...] = ()  # Each is FILE:FUNCTION[@LANGUAGE].
     reference: str | None = None  # The form is FILE:FUNCTION.
+    # A tensor file that one of these folders lacks is read from the folder that it is a copy of.
+    originals: Mapping[Path, Path] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from kbench.model.protocols import by_statistic
 
 Status = Literal[
     "passed",
+    "timed",
     "checked",
     "skipped",
     "incorrect_shape",
@@ -29,7 +30,12 @@ _REFERENCE_TOO_LARGE = "the reference does not fit in memory"
 
 
 def is_failure(status: str) -> bool:
-    return status not in ("passed", "checked", "skipped")
+    return not has_time(status) and status not in ("checked", "skipped")
+
+
+def has_time(status: str) -> bool:
+    """A `timed` row had no reference, and so was never checked."""
+    return status in ("passed", "timed")
 
 
 class Failure(Exception):
@@ -169,6 +175,8 @@ class Outcome:
     labels: Mapping[str, str] = field(default_factory=dict)  # Examples are oracle_dtype and graph.
     kernels: tuple[KernelReport, ...] = ()
     log: str = ""  # What the kernel printed is cut to a few KiB.
+    peak_bytes: int | None = None  # A call took this much memory beyond its inputs.
+    setup_ns: float | None = None
 
 
 def lacked_memory(outcome: Outcome) -> bool:

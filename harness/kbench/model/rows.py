@@ -10,7 +10,15 @@ from typing import Any
 
 from kbench.model.case import Case, Implementation
 from kbench.model.environment import Environment
-from kbench.model.outcome import Accuracy, Ceilings, KernelReport, Outcome, Roofline, is_failure
+from kbench.model.outcome import (
+    Accuracy,
+    Ceilings,
+    KernelReport,
+    Outcome,
+    Roofline,
+    has_time,
+    is_failure,
+)
 from kbench.model.protocols import Method, by_statistic
 
 
@@ -24,7 +32,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """One implementation on one case. Only a row that passed has a time."""
+    """One implementation on one case. A row that failed has no time."""
 
     case: str
     implementation: str
@@ -52,6 +60,8 @@ class Row:
     baseline_ns: float | None = None  # The reference took this in the blocks behind `speedup`.
     bytes_per_call: float | None = None
     flops_per_call: float | None = None
+    peak_bytes: int | None = None
+    setup_ns: float | None = None
     roofline: Roofline | None = None
     accuracy: Accuracy | None = None
     kernels: tuple[KernelReport, ...] = ()  # Listings and binaries are stored apart, as objects.
@@ -73,7 +83,7 @@ class Row:
     def of(
         cls, case: Case, implementation: Implementation, outcome: Outcome, statistic: str = "median"
     ) -> Row:
-        timing = outcome.timing if outcome.status == "passed" else None
+        timing = outcome.timing if has_time(outcome.status) else None
         speedup = outcome.speedup if timing else None
         tunables = implementation.tunables if outcome.tunables is None else outcome.tunables
         return cls(
@@ -103,6 +113,8 @@ class Row:
                 case.bytes_per_call if outcome.bytes_per_call is None else outcome.bytes_per_call
             ),
             flops_per_call=case.flops_per_call,
+            peak_bytes=outcome.peak_bytes if timing else None,
+            setup_ns=outcome.setup_ns if timing else None,
             roofline=outcome.roofline if timing else None,
             accuracy=outcome.accuracy,
             kernels=tuple(replace(k, listing=None, binary=None) for k in outcome.kernels),
@@ -147,6 +159,8 @@ class Row:
             "speedup": self.speedup,
             "speedup_interval": list(self.speedup_interval) if self.speedup_interval else None,
             "warnings": list(self.warnings),
+            "peak_bytes": self.peak_bytes,
+            "setup_ns": self.setup_ns,
         }
 
     def excerpt(self, *names: str) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """What a row says in each column. Every format words it the same way."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from kbench.analysis.summary import speedup_of
+from kbench.analysis.verdicts import peak_differs
 from kbench.model.rows import Row
 from kbench.report.table import Column
-from kbench.text import bandwidth, duration, figure, margin, throughput, visible_lines
+from kbench.text import bandwidth, duration, figure, margin, size, throughput, visible_lines
 
 Field = tuple[Column, Callable[[Row], str]]  # The function gives a row's cell in the column.
 
@@ -30,6 +32,23 @@ def rate(row: Row) -> str:
 
 def ceiling(row: Row) -> str:
     return f"{row.roofline.fraction:.0%} {row.roofline.bound}" if row.roofline else ""
+
+
+def peak(row: Row) -> str:
+    return "" if row.peak_bytes is None else size(row.peak_bytes)
+
+
+def setup(row: Row) -> str:
+    return "" if row.setup_ns is None else duration(row.setup_ns)
+
+
+def peaks_differ(rows: Sequence[Row]) -> bool:
+    """Whether the implementations of any one case differ in memory."""
+    peaks = defaultdict(list)
+    for row in rows:
+        if row.peak_bytes is not None:
+            peaks[row.op, row.case].append(row.peak_bytes)
+    return any(peak_differs(min(own), max(own)) for own in peaks.values())
 
 
 def speedup(row: Row) -> str:
@@ -68,7 +87,8 @@ CHECK_FIELDS: list[Field] = [
 ]
 
 
-def timing_fields(rows: Sequence[Row]) -> list[Field]:
+def timing_fields(rows: Sequence[Row], *, narrow: bool = False) -> list[Field]:
+    """A `narrow` table has room for memory only where it tells the implementations apart."""
     # Another tool's time may rest on one sample, with no interval or warning to say so.
     imported = any(row.imported_from for row in rows)
     return [
@@ -79,4 +99,6 @@ def timing_fields(rows: Sequence[Row]) -> list[Field]:
         (Column("ceiling"), ceiling),
         (Column("speedup"), speedup),
         (Column("(95%)", right=False, gap=1), speedup_interval),
+        *([(Column("peak"), peak)] if not narrow or peaks_differ(rows) else []),
+        (Column("setup"), setup),
     ]

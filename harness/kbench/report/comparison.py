@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from kbench.analysis.verdicts import changed_peak
 from kbench.model.comparison import WORST_FIRST, ComparedRow, Comparison, Revision
 from kbench.model.rows import Row
 from kbench.report.table import Sheet, TableRow, verdict_table
@@ -74,12 +75,13 @@ def _entry(row: ComparedRow, with_op: bool) -> TableRow:
         *speedup_cells(row.speedup, row.interval),
         row.verdict,
     )
+    peak = row.base and row.head and changed_peak(row.base.peak_bytes, row.head.peak_bytes)
     details = (row.reason, "; ".join(row.changes), _warnings(row))
     return TableRow(
         cells,
         _STYLES.get(row.verdict, "yellow" if row.unjudged else ""),
         tuple(filter(None, details)),
-        notable=row.unjudged or row.verdict not in ("same", "incomparable"),
+        notable=row.unjudged or bool(peak) or row.verdict not in ("same", "incomparable"),
     )
 
 

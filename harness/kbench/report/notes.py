@@ -24,6 +24,7 @@ WARNINGS = {
     "cache_warm": "the data stayed in the cache from one call to the next",
     "weak_case": "these inputs can hardly tell a right kernel from a wrong one",
     "narrow_oracle": "the reference does not run in float64, so the answer has rounding errors",
+    "unchecked": "there was no reference, so nothing says that it computes the right thing",
     "formula_mismatch": "the bandwidth formula is more than 10% off the input plus output bytes",
 }
 
@@ -119,7 +120,7 @@ def remarks(run: Run) -> list[str]:
 
 def totals(run: Run) -> str:
     statuses = ("failed" if row.failed else row.status for row in run.results)
-    return tally(statuses, ("failed", "passed", "checked", "skipped")) or "No rows"
+    return tally(statuses, ("failed", "passed", "timed", "checked", "skipped")) or "No rows"
 
 
 def compile_summary(kernel: KernelReport) -> str:
@@ -182,7 +183,8 @@ def _chosen_baseline(names: list[str], timed: list[Row]) -> str:
         parts.append(f"on {count(len(usual), 'case')} the baseline is the reference instead")
     if without:
         parts.append(f"it was not timed on {count(len(without), 'case')}, so no speedups there")
-    return "; ".join([*parts, "the reference still judges the outputs"])
+    judged = any(row.status == "passed" for row in timed)
+    return "; ".join([*parts, "the reference still judges the outputs"] if judged else parts)
 
 
 def _coverage(run: Run) -> str:

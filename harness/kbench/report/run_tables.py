@@ -15,8 +15,9 @@ from kbench.text import visible
 
 # These sets of columns run from the most that a grid can show to the least that it must.
 DETAILS = (
-    ("time", "time_margin", "rate", "speedup", "speedup_margin", "warnings"),
-    ("time", "time_margin", "speedup", "speedup_margin", "warnings"),
+    ("time", "time_margin", "rate", "speedup", "speedup_margin", "warnings", "peak", "setup"),
+    ("time", "time_margin", "speedup", "speedup_margin", "warnings", "peak", "setup"),
+    ("time", "speedup", "speedup_margin", "warnings", "peak"),
     ("time", "speedup", "speedup_margin", "warnings"),
     ("time", "speedup", "warnings"),
 )
@@ -110,6 +111,8 @@ def implementation_table(group: Group, name: str, detail: Sequence[str], marks: 
         "rate": (Column("rate"), cells.rate),
         "speedup": (Column("speedup"), cells.speedup),
         "speedup_margin": (beside, cells.speedup_margin),
+        "peak": (Column("peak"), cells.peak if cells.peaks_differ(group.rows) else lambda row: ""),
+        "setup": (Column("setup"), cells.setup),
         "warnings": (beside, lambda row: "".join(marks.warnings[each] for each in row.warnings)),
     }
     return table_of(rows, [fields[kind] for kind in detail])

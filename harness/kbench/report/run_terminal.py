@@ -147,10 +147,10 @@ def _footer(run: Run) -> Iterator[Text]:
 def _case_list(cases: Sequence[Sequence[Row]], marks: Marks, timed: bool) -> Iterator[Text]:
     """A line for each case's name, which is never cut short, and under it one for each row."""
     rows = [row for case in cases for row in case]
-    usual = "passed" if timed else "checked"
+    usual = ("passed", "timed") if timed else ("checked",)
     fields: list[Field] = [(Column("status", right=False), lambda row: row.status)]
-    fields += cells.timing_fields(rows) if timed else cells.CHECK_FIELDS
-    figures = table_of([row if row.status == usual else None for row in rows], fields)
+    fields += cells.timing_fields(rows, narrow=True) if timed else cells.CHECK_FIELDS
+    figures = table_of([row if row.status in usual else None for row in rows], fields)
     widths = column_widths(figures)
     longest = max(cell_len(visible(row.implementation)) for row in rows)
     name = max(min(longest, _LONGEST_NAME, WIDTH - 2 - table_width(figures, widths)), _LEAST_NAME)
@@ -168,7 +168,7 @@ def _case_list(cases: Sequence[Sequence[Row]], marks: Marks, timed: bool) -> Ite
     for row, (*above, line) in zip(rows, drawn, strict=True):
         if id(row) in first_rows:
             yield from wrap(visible(row.case), style="bold")
-        if row.status != usual:
+        if row.status not in usual:
             line.truncate(2 + name)
             has_cause = row.failed and row.reason and row.key not in echoes
             why = f"{row.status}: {cells.cause(row)}" if has_cause else ""

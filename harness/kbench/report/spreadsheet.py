@@ -60,6 +60,8 @@ def _run_line(row: Row, run: Run) -> _Line:
         "baseline": baseline_of(row) if speedup_of(row) else None,
         "workload_digest": row.workload_digest,
         "implementation_digest": row.implementation_digest,
+        "peak_bytes": row.peak_bytes,
+        "setup_ns": row.setup_ns,
         **{f"var.{name}": value for name, value in row.point.items()},
     }
 
@@ -81,6 +83,8 @@ def _compared_line(row: ComparedRow, comparison: Comparison) -> _Line:
         "base": comparison.base.commit or comparison.base.label,
         "head": comparison.head.commit or comparison.head.label,
         "device": comparison.device,
+        "base_peak_bytes": row.base and row.base.peak_bytes,
+        "head_peak_bytes": row.head and row.head.peak_bytes,
     }
 
 

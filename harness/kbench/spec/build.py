@@ -1,19 +1,32 @@
 """Evaluates one point of a written case into a `Case`."""
 
-import math
+from collections.abc import Mapping
 from typing import Any
 
-from kbench.model.case import TF32, Case, Fill, Input, Output, Tolerance
-from kbench.model.dtypes import DTYPES, DType, find_dtype
+from kbench.model.case import (
+    PASSES,
+    TF32,
+    Case,
+    Input,
+    Notes,
+    Output,
+    Pass,
+    Pending,
+    Tolerance,
+    Unread,
+    gradient_misfit,
+)
+from kbench.model.dtypes import DTYPES, find_dtype
 from kbench.spec import fields
+from kbench.spec.definitions import parameter_names
 from kbench.spec.fields import Fields
-from kbench.spec.fills import read_fill
 from kbench.spec.implementations import read_space, read_tunables, with_case_tunables
+from kbench.spec.inputs import InputBuilder, read_layout
 from kbench.spec.nodes import Invalid, Node, Problems, hint, quote
 from kbench.spec.overrides import set_word
 from kbench.spec.scope import Scope
 from kbench.spec.sweep import SweepPoint, fixed_overrides
-from kbench.spec.template import Template, Tensor
+from kbench.spec.template import Template
 
 _MAX_COPIED_NAMES = 256
 
@@ -22,7 +35,7 @@ class CaseBuilder:
     def __init__(self, problems: Problems) -> None:
         self.effective: set[str] = set()  # These overrides changed some case's work.
         self._problems = problems
-        self._fills: dict[tuple[Node, str, str, int | None], Fill] = {}
+        self._input_builder = InputBuilder(problems)
 
     def build(self, point: SweepPoint) -> Case | None:
         """Build a point's case. Once a problem has been noted, it may be incomplete or None."""
@@ -35,6 +48,10 @@ class CaseBuilder:
         outputs = self._outputs(template, scope, tolerance)
         precision = self._precision(template.given.get("precision"), scope)
         tunables, space = self._tuning(template, scope)
+        pass_ = self._pass(template, scope, inputs)
+        init = self._init(template.given.get("init"), scope)
+        variables = self._generated_from(template, point, scope)
+        pending = self._pending(template, scope, inputs)
         effective = {
             name: overrides[name]
             for name in template.overrides
@@ -49,7 +66,7 @@ class CaseBuilder:
             name=point.name,
             op=file.op,
             file=file.path,
-            inputs=inputs,
+            inputs=tuple([each for each in inputs if isinstance(each, Input)]),
             outputs=outputs,
             reference=with_case_tunables(file.reference, tunables, {}),
             candidates=tuple(
@@ -61,7 +78,13 @@ class CaseBuilder:
             other_outputs=_other_outputs(template),
             tolerance=tolerance,
             precision=precision,
+            grad=template.grad,
+            pass_=pass_,
+            init=init,
             check=template.check,
+            pending=pending,
+            generate=template.generate,
+            variables=variables,
             bytes_per_call=metrics.get("bandwidth"),
             flops_per_call=metrics.get("gflops"),
             preset=template.preset,
@@ -79,51 +102,80 @@ class CaseBuilder:
                 with self._problems:
                     scope.get("vars", name)
 
-    def _inputs(self, template: Template, scope: Scope) -> tuple[Input, ...]:
+    def _inputs(self, template: Template, scope: Scope) -> list[Input | Unread]:
         inputs = []
-        for name, tensor in template.inputs.items():
-            shape, dtype = self._layout(name, tensor, scope)
+        for name in template.inputs:
             with self._problems:
-                vary = fields.flag(tensor.given.get("vary"), "vary", default=True)
-                # A list of values cannot be checked without a shape, but a `dist` can.
-                if dtype is not None and (shape is not None or "data" not in tensor.given):
-                    fill = self._fill(name, tensor, dtype, math.prod(shape or ()), scope)
-                    inputs.append(Input(name, shape or (), dtype, fill, vary))
-        return tuple(inputs)
+                inputs.append(self._input_builder.build(name, template, scope))
+        return list(filter(None, inputs))
 
     def _outputs(
         self, template: Template, scope: Scope, shared: Tolerance | None
     ) -> tuple[Output, ...]:
         outputs = []
         for name, tensor in template.outputs.items():
-            shape, dtype = self._layout(name, tensor, scope)
+            shape, dtype = read_layout(name, tensor, scope, self._problems)
             tolerance = self._tolerance(tensor.given.get("tolerance"), scope)
             if dtype is not None:
                 outputs.append(Output(name, shape, dtype, tolerance or shared))
         return tuple(outputs)
 
-    def _layout(
-        self, name: str, tensor: Tensor, scope: Scope
-    ) -> tuple[tuple[int, ...] | None, DType | None]:
-        shape, dtype = None, None
-        if "shape" in tensor.given:
+    def _pending(
+        self, template: Template, scope: Scope, inputs: list[Input | Unread]
+    ) -> Pending | None:
+        files = any(each.fill.file for each in inputs)
+        if not (template.open_ended or template.infer_outputs or files or template.grad):
+            return None
+        notes = {}
+        for name, tensor in template.notes.items():
             with self._problems:
-                shape = scope.get("shapes", name)
-        if "dtype" in tensor.given:
-            with self._problems:
-                dtype = scope.dtype(tensor.given["dtype"])
-        return shape, dtype
+                flags = {
+                    k: fields.flag(tensor.given[k], k)
+                    for k in ("static", "vary")
+                    if k in tensor.given
+                }
+                tolerance = self._tolerance(tensor.given.get("tolerance"), scope)
+                notes[name] = Notes(flags.get("static"), flags.get("vary"), tolerance)
+        unread = tuple(each for each in inputs if isinstance(each, Unread))
+        return Pending(template.infer_outputs, tuple(template.inputs), unread, notes)
 
-    def _fill(self, name: str, tensor: Tensor, dtype: DType, numel: int, scope: Scope) -> Fill:
-        """A fill that uses no var is read once, and shared by every case that has its tensor."""
-        key = (tensor.node, name, dtype.name, numel if "data" in tensor.given else None)
-        fill = self._fills.get(key)
-        if fill is None:
-            lookups = scope.lookups
-            fill = read_fill(name, tensor.given, dtype, numel, scope, self._problems)
-            if scope.lookups == lookups:
-                self._fills[key] = fill
-        return fill
+    def _pass(self, template: Template, scope: Scope, inputs: list[Input | Unread]) -> Pass:
+        with self._problems:
+            if template.grad:
+                known = [each for each in inputs if isinstance(each, Input)]
+                if misfit := gradient_misfit(template.grad, known, template.mutates):
+                    raise Invalid(template.given["grad"], misfit)
+            if (node := template.given.get("pass")) is None:
+                return "forward"
+            word = str(scope.value(node))
+            found = next((each for each in PASSES if each == word.strip().lower()), None)
+            if found is None:
+                raise Invalid(node, f"unknown pass {quote(word)}; {hint(word, PASSES, 'use')}")
+            if found != "forward" and not (template.grad or template.open_ended):
+                raise Invalid(node, f"`pass: {found}` needs `grad`, a list of inputs")
+            return found
+        return "forward"
+
+    def _init(self, node: Node | None, scope: Scope) -> Mapping[str, Any] | tuple[Any, ...]:
+        with self._problems:
+            if node and isinstance(node.value, dict):
+                return {name: scope.value(item) for name, item in node.value.items()}
+            return tuple(scope.value(item) for item in fields.items(node))
+        return ()
+
+    def _generated_from(
+        self, template: Template, point: SweepPoint, scope: Scope
+    ) -> dict[str, Any]:
+        """The vars that `generate` takes. No other is evaluated, so `--set` knows what is idle."""
+        if template.generate is None:
+            return {}
+        taken = parameter_names(template.generate)
+        variables = {}
+        for name in point.variables:
+            if taken is None or name in taken:
+                with self._problems:
+                    variables[name] = scope.get("vars", name)
+        return variables
 
     def _attrs(self, template: Template, scope: Scope) -> dict[str, Any]:
         attrs = {}

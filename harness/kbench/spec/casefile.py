@@ -21,9 +21,9 @@ from kbench.spec.nodes import Invalid, Node, Problems, hint, listing, quote
 
 _KEYS = (
     *("op", "reference", "candidates", "cases", "defaults", "aliases", "exact"),
-    *("check", "precision", "tunables", "tunableSpace", "$schema"),
+    *("check", "precision", "generate", "tunables", "tunableSpace", "$schema"),
 )
-_CASE_KEYS = ("check", "precision")  # At the top of a file, these are defaults.
+_CASE_KEYS = ("check", "precision", "generate")  # At the top of a file, these are defaults.
 _MERGED_KEYS = ("candidates", "aliases", "exact", "tunables", "tunableSpace")
 
 
@@ -39,6 +39,7 @@ class CaseFile:
     aliases: Mapping[str, str]
     cases: tuple[Node, ...]  # Each has its defaults merged in.
     outputs: tuple[str, ...]  # These cover every case of the file and of its bundled op.
+    originals: Mapping[Path, Path]
 
 
 def read_case_file(path: Path, selection: Selection, problems: Problems) -> CaseFile:
@@ -73,6 +74,7 @@ def read_case_file(path: Path, selection: Selection, problems: Problems) -> Case
         aliases=aliases,
         cases=cases,
         outputs=_output_names([*cases, *lent], aliases),
+        originals=selection.originals,
     )
 
 

@@ -10,7 +10,7 @@ from kbench.spec.scope import Scope
 
 _TENSOR_GROUPS = ("inputs", "outputs")
 _VALUE_KEYS = {"dist", "data", *DIST_PARAMETERS} - {"seed"}
-_SHAPE_FREE_KEYS = ("tolerance", "mutates", "check", "precision")
+_SHAPE_FREE_KEYS = ("tolerance", "mutates", "check", "precision", "grad", "pass")
 
 
 def canonical(case: Node, what: str, aliases: Mapping[str, str], problems: Problems) -> Node:

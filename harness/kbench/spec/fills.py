@@ -1,12 +1,11 @@
 """A tensor's `dist` or `data`, reduced to one spelling for each set of values."""
 
-import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from kbench.model.case import SAFE_INTEGER, Fill
+from kbench.model.case import SAFE_INTEGER, Fill, default_seed
 from kbench.model.dtypes import DType
 from kbench.spec import fields
 from kbench.spec.fields import Fields
@@ -37,7 +36,7 @@ class _FillRequest:
 
     def seed(self) -> int:
         if "seed" not in self.given:
-            return int.from_bytes(hashlib.sha256(self.name.encode()).digest()[:4])
+            return default_seed(self.name)
         seed = self.scope.integer(self.given["seed"], "`seed`", 0)
         if seed > SAFE_INTEGER:
             raise Invalid(self.given["seed"], "`seed` must be below 2**53")
@@ -66,7 +65,8 @@ def read_fill(
         for key in given.keys() - {"seed", *_KINDS[kind][1]}:
             takes = listing(_KINDS[kind][1])
             problems.add(given[key], f"`dist: {kind}` has no `{key}`; its parameters: {takes}")
-    return _KINDS[kind][0](_FillRequest(name, dtype, numel, kind, node, given, scope))
+    numel *= dtype.values_per_element
+    return _KINDS[kind][0](_FillRequest(name, dtype.drawn_as, numel, kind, node, given, scope))
 
 
 def _read_data(node: Node, problems: Problems) -> tuple[str, Fields]:
@@ -85,7 +85,7 @@ def _choice(node: Node, key: str, choices: tuple[str, ...]) -> str:
     if kind in choices:
         return kind
     fix = hint(word, choices, "the choices are")
-    if kind in _KINDS:
+    if kind in (*_KINDS, *_DATA_KINDS):
         fix = f"write `dist: {kind}`" if kind in DISTS else f"write `data: {{kind: {kind}}}`"
     raise Invalid(node, f"unknown {key} {quote(word)}; {fix}")
 
@@ -162,6 +162,15 @@ def _uniform_bits(request: _FillRequest) -> Fill:
     return Fill("uniform_bits", seed=request.seed())
 
 
+def _permutation(request: _FillRequest) -> Fill:
+    request.check_range(0, max(request.numel - 1, 0))
+    if request.dtype.kind not in ("int", "uint"):
+        raise Invalid(
+            request.node, f"`permutation` needs an integer dtype, not {request.dtype.name}"
+        )
+    return Fill("permutation", seed=request.seed())
+
+
 def _constant(request: _FillRequest) -> Fill:
     node = request.need("value")
     return constant(request.scope.number(node, "`value`"), request.dtype, node)
@@ -230,6 +239,7 @@ _KINDS: dict[str, tuple[Callable[[_FillRequest], Fill], tuple[str, ...]]] = {
     "randint": (_randint, ("min", "max")),
     "uniformBits": (_uniform_bits, ()),
     "linearMod": (_linear_mod, ("step", "mod")),
+    "permutation": (_permutation, ()),
     "empty": (_empty, ()),
     "constant": (_constant, ("value",)),
     "values": (_listed, ("values",)),
@@ -238,6 +248,15 @@ _KINDS: dict[str, tuple[Callable[[_FillRequest], Fill], tuple[str, ...]]] = {
     "fillFloat32": (_sin_cos, ("sinStep", "cosStep", "scale", "offset")),
 }
 _FOLDED_KINDS = {kind.lower(): kind for kind in _KINDS}
-_DATA_KINDS = ("values", "constant", "cycle", "linspace", "fillFloat32")
-DISTS = ("normal", "uniform", "constant", "randint", "linearMod", "uniformBits", "empty")
+_DATA_KINDS = ("values", "constant", "cycle", "linspace", "fillFloat32", "file")
+DISTS = (
+    "normal",
+    "uniform",
+    "constant",
+    "randint",
+    "linearMod",
+    "uniformBits",
+    "permutation",
+    "empty",
+)
 DIST_PARAMETERS = ("seed", *dict.fromkeys(key for dist in DISTS for key in _KINDS[dist][1]))

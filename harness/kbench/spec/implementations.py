@@ -1,21 +1,20 @@
 """The functions that a case file or the command line names."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from kbench.installation import SHIPPED_LANGUAGES, languages
 from kbench.model.case import REFERENCE, Implementation
 from kbench.spec import fields
 from kbench.spec.fields import Fields
-from kbench.spec.nodes import Invalid, Node, Problems, closest, hint, quote
+from kbench.spec.nodes import Invalid, Node, Problems, hint, quote
 from kbench.spec.scope import Scope
+from kbench.spec.sources import find_source
 
 Space = Mapping[str, tuple[Any, ...]]
 
-_KEYS = ("source", "language", "tunables", "tunableSpace")
+_KEYS = ("source", "language", "tunables", "tunableSpace", "setup", "clobbers")
 _NO_NAMES = Scope({}, {}, {}, {})
 
 
@@ -33,20 +32,33 @@ def read_implementation(name: str, node: Node, problems: Problems) -> Implementa
         tunables = read_tunables(given.get("tunables"))
     with problems:
         space = read_space(given.get("tunableSpace"))
-    path, function, suffix = _source(fields.required(given, "source", node, what), _folder(node))
+    found, suffix = _source(name, fields.required(given, "source", node, what))
     if language and suffix and language != suffix:
         raise Invalid(node, f"{what} names two languages, {language} and {suffix}; remove one")
     language = language or suffix or "torch"
     if name == REFERENCE and language != "torch":
         raise Invalid(node, f"the reference must be a torch function, not {language}")
-    return Implementation(name, path, function, language, tunables, space)
+    if name == REFERENCE and "setup" in given:
+        raise Invalid(given["setup"], "the reference defines the whole op, so it has no `setup`")
+    clobbers = (
+        fields.text(item, "a name under `clobbers`") for item in fields.items(given.get("clobbers"))
+    )
+    return replace(
+        found,
+        language=language,
+        tunables=tunables,
+        tunable_space=space,
+        setup=read_function("setup", given["setup"], language) if "setup" in given else None,
+        clobbers=tuple(dict.fromkeys(clobbers)),
+    )
 
 
-def read_check(node: Node) -> Implementation:
-    path, function, language = _source(node, _folder(node))
-    if language not in (None, "torch"):
-        raise Invalid(node, f"a `check` must be a torch function, not {language}")
-    return Implementation("check", path, function)
+def read_function(key: str, node: Node, language: str = "torch") -> Implementation:
+    """Read the function under `check`, `generate` or `setup`, whose language is not a choice."""
+    found, suffix = _source(key, node)
+    if suffix not in (None, language):
+        raise Invalid(node, f"a `{key}` must be a {language} function, not {suffix}")
+    return replace(found, language=language)
 
 
 def read_tunables(node: Node | None, scope: Scope = _NO_NAMES) -> dict[str, Any]:
@@ -98,31 +110,14 @@ def _language(word: str, node: Node) -> str:
     raise Invalid(node, f"unknown language {quote(word)}; {fix}")
 
 
-def _folder(node: Node) -> Path:
-    """A path is relative to the file that has it, or else to where the command was given."""
-    return Path(node.origin).resolve().parent if node.line else Path.cwd()
-
-
-def _source(node: Node, folder: Path) -> tuple[Path, str, str | None]:
+def _source(name: str, node: Node) -> tuple[Implementation, str | None]:
+    """The function, and the language that follows it after `@`, if any does."""
     text = fields.text(node, "a source")
     file, _, tail = text.rpartition(":")
     function, at, language = (part.strip() for part in tail.partition("@"))
-    if not file or not function.isidentifier():
-        raise Invalid(node, f"write {quote(text)} as FILE:FUNCTION, such as kernel.py:run")
+    if not file or not all(map(str.isidentifier, function.split("."))):
+        forms = "FILE:FUNCTION, such as kernel.py:run, or as MODULE:NAME"
+        raise Invalid(node, f"write {quote(text)} as {forms}")
     suffix = _language(language, node) if at else None
-    return _find_file(file.removesuffix(":").strip(), node, folder), function, suffix
-
-
-def _find_file(name: str, node: Node, folder: Path) -> Path:
-    for spelling in (name, name.replace("\\", "/")):
-        path = folder / os.path.expanduser(spelling)  # noqa: PTH111 (pathlib's raises on ~nobody)
-        if os.path.isfile(path):  # noqa: PTH113 (pathlib's raises on an overlong name)
-            if path.suffix != ".py":
-                raise Invalid(node, f"{quote(name)} is not a .py file; name the Python launcher")
-            return path.resolve()
-    try:
-        match = closest(path.name, [sibling.name for sibling in path.parent.glob("*.py")])
-    except OSError:
-        match = None
-    fix = f"did you mean {quote(match)}?" if match else f"the path is relative to {folder}"
-    raise Invalid(node, f"no such file: {quote(name)}; {fix}")
+    path, module = find_source(file.removesuffix(":").strip(), node)
+    return Implementation(name, path, function, module=module), suffix

@@ -1,109 +1,22 @@
 """Checking case files against their functions' source, without importing any of it."""
 
-import ast
 import contextlib
-import warnings
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from inspect import Parameter, Signature
+from dataclasses import replace
+from inspect import Signature
 from pathlib import Path
-from typing import Any
 
 from kbench.installation import SHIPPED_LANGUAGES
-from kbench.model.binding import bind_check, bind_implementation
-from kbench.model.case import Case, Implementation
+from kbench.model.binding import bind_check, bind_generate, bind_implementation, bind_setup
+from kbench.model.case import Case, Implementation, Output
+from kbench.model.dtypes import DTYPES
 from kbench.model.options import Selection
 from kbench.model.outcome import Failure
+from kbench.spec.definitions import Definitions, read_definitions
 from kbench.spec.load import EVERYTHING, load_located
 from kbench.spec.nodes import Invalid, Node, Problems, hint, quote
 from kbench.spec.template import Template
-
-# Any other decorator may change the parameters.
-_TRANSPARENT = ("no_grad", "inference_mode", "compile", "autocast")
-_DYNAMIC = ("globals", "exec", "setattr")
-
-
-@dataclass(frozen=True)
-class Definitions:
-    names: dict[str, Signature | None]  # None means that only running the file would tell.
-    functions: tuple[str, ...]
-    complete: bool  # An incomplete file may define names that it does not spell out.
-
-
-def read_definitions(path: Path) -> Definitions:
-    module = _parse(path)
-    names: dict[str, Signature | None] = {}
-    functions, complete = [], True
-    for node in _top_level(module):
-        if isinstance(node, ast.FunctionDef):
-            functions.append(node.name)
-            names[node.name] = None if node.name in names else _signature(node)
-        elif isinstance(node, ast.ClassDef | ast.AsyncFunctionDef):
-            names[node.name] = None
-        elif isinstance(node, ast.alias):
-            names[node.asname or node.name] = None
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names[node.id] = None
-    for node in ast.walk(module):
-        if isinstance(node, ast.Global):
-            names.update(dict.fromkeys(node.names))
-        elif isinstance(node, ast.Name) and node.id in _DYNAMIC:
-            complete = False
-    return Definitions(
-        names, tuple(functions), complete and not names.keys() & {"*", "__getattr__"}
-    )
-
-
-def _parse(path: Path) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            source = path.read_bytes()
-            compile(source, path, "exec", dont_inherit=True)  # This finds more errors than parsing.
-            return ast.parse(source)
-    except SyntaxError as error:
-        place = Node(None, str(path), error.lineno or 0)
-        raise Invalid(place, f"not valid Python: {error.msg}") from None
-    except (OSError, ValueError, RecursionError, MemoryError) as error:
-        raise Invalid(Node(None, str(path)), f"cannot be read: {error}") from None
-
-
-def _top_level(module: ast.Module) -> Iterator[ast.AST]:
-    """Everything outside functions and classes, so also what is under an `if` or a `try`."""
-    stack: list[ast.AST] = [module]
-    while stack:
-        node = stack.pop()
-        yield node
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            stack.extend(reversed(list(ast.iter_child_nodes(node))))
-
-
-def _signature(function: ast.FunctionDef) -> Signature | None:
-    if not all(map(_is_transparent, function.decorator_list)):
-        return None
-    given = function.args
-    positional: list[tuple[ast.arg, Any]] = [
-        *((arg, Parameter.POSITIONAL_ONLY) for arg in given.posonlyargs),
-        *((arg, Parameter.POSITIONAL_OR_KEYWORD) for arg in given.args),
-    ]
-    required = len(positional) - len(given.defaults)
-    parameters = [
-        Parameter(arg.arg, kind, default=Parameter.empty if index < required else ...)
-        for index, (arg, kind) in enumerate(positional)
-    ]
-    parameters += [
-        Parameter(arg.arg, Parameter.KEYWORD_ONLY, default=... if default else Parameter.empty)
-        for arg, default in zip(given.kwonlyargs, given.kw_defaults, strict=True)
-    ]
-    if given.kwarg:
-        parameters.append(Parameter(given.kwarg.arg, Parameter.VAR_KEYWORD))
-    return Signature(parameters)
-
-
-def _is_transparent(decorator: ast.expr) -> bool:
-    match decorator.func if isinstance(decorator, ast.Call) else decorator:
-        case ast.Attribute(value=ast.Name(id="torch"), attr=name):
-            return name in _TRANSPARENT
-    return False
 
 
 def validate_cases(paths: Sequence[str | Path], selection: Selection = EVERYTHING) -> list[Case]:
@@ -119,6 +32,8 @@ def validate_cases(paths: Sequence[str | Path], selection: Selection = EVERYTHIN
                 linter.check(implementation, case, template)
         with problems:
             linter.check_own_check(case, template)
+        with problems:
+            linter.check_generate(case, template)
     problems.raise_any()
     return [case for case, _ in loaded]
 
@@ -133,21 +48,35 @@ class _Linter:
     def check(self, implementation: Implementation, case: Case, template: Template) -> None:
         place = template.file.places[implementation.name]
         signature = self._signature(implementation, place)
+        setup = implementation.setup
+        prepares = setup and self._signature(setup, place)
         # Only a worker can ask a language from another package which parameters it fills.
-        if (
-            signature is None
-            or not self._binding
-            or implementation.language not in SHIPPED_LANGUAGES
-        ):
+        if not self._binding or implementation.language not in SHIPPED_LANGUAGES:
             return
+        if template.open_ended or (case.pending and case.pending.unread):
+            return
+        if template.infer_outputs or case.grad:
+            case = _with_likely_outputs(case, template, signature)
         handles = ("queue",) if implementation.language == "opencl" else ("stream",)
         with self._misfits(place, case, template):
-            bind_implementation(_SignatureOnly(signature), case, implementation, handles)
+            if signature:
+                bind_implementation(_SignatureOnly(signature), case, implementation, handles)
+            if setup and prepares:
+                function, tunables = _SignatureOnly(prepares), implementation.tunables
+                bind_setup(function, case, setup.label, tunables=tunables, handles=handles)
+
+    def check_generate(self, case: Case, template: Template) -> None:
+        if case.generate:
+            place = template.given["generate"]
+            if (signature := self._signature(case.generate, place)) and self._binding:
+                with self._misfits(place, case, template):
+                    bind_generate(_SignatureOnly(signature), case.variables, case.generate.label)
 
     def check_own_check(self, case: Case, template: Template) -> None:
         if case.check:
             place = template.given["check"]
-            if (signature := self._signature(case.check, place)) and self._binding:
+            signature = self._signature(case.check, place)
+            if signature and self._binding and not case.pending:
                 with self._misfits(place, case, template):
                     bind_check(_SignatureOnly(signature), case, case.check.label)
 
@@ -162,6 +91,8 @@ class _Linter:
 
     def _signature(self, implementation: Implementation, place: Node) -> Signature | None:
         path, name = implementation.path, implementation.function
+        if implementation.module or "." in name:
+            return None
         if path not in self._files:
             self._files[path] = None  # If reading fails, this stays, so it is reported once.
             self._files[path] = read_definitions(path)
@@ -172,6 +103,14 @@ class _Linter:
             fix = hint(name, defined.functions, "it defines")
             raise Invalid(place, f"{path.name} has no function {quote(name)}; {fix}")
         return defined.names.get(name)
+
+
+def _with_likely_outputs(case: Case, template: Template, signature: Signature | None) -> Case:
+    """Only the reference can name outputs that are left out, so `out...` is taken on trust."""
+    inputs = [spec for spec in case.inputs if not (case.grad and spec.name.startswith("grad_"))]
+    names = signature.parameters if signature and template.infer_outputs else ()
+    likely = (Output(n, None, DTYPES["float32"]) for n in names if re.fullmatch(r"out\d*", n))
+    return replace(case, inputs=tuple(inputs), outputs=(*case.outputs, *likely))
 
 
 class _SignatureOnly:

@@ -10,6 +10,7 @@ from kbench.model.case import SAFE_INTEGER
 from kbench.model.dtypes import DTYPES, DType, find_dtype
 from kbench.spec.expressions import NAMESPACES, Expression, ExpressionError, parse
 from kbench.spec.fields import Fields, label
+from kbench.spec.fields import text as read_text
 from kbench.spec.nodes import Invalid, Node, hint, quote, resolve
 
 _MAX_CHAIN = 32
@@ -86,6 +87,11 @@ class Scope:
         if value != int(value):
             raise Invalid(node, f"{what} must be a whole number, not {_explain(node, value)}")
         return int(value)
+
+    def word(self, node: Node, what: str) -> str:
+        """Text such as a path, which is never an expression, but may be the name of a var."""
+        word = read_text(node, what)
+        return str(self.get("vars", word)) if word in self._nodes["vars"] else word
 
     def dtype(self, node: Node) -> DType:
         name = self.value(node)

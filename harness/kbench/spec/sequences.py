@@ -18,9 +18,9 @@ def element(value: int | float, dtype: DType, node: Node) -> int | float:
         if lowest <= value <= highest and value == int(value):
             return int(value)
         holds = f"whole numbers from {lowest} to {highest}"
-    elif math.isnan(value):
+    elif math.isnan(value) and dtype.name != "float4_e2m1fn_x2":
         return math.nan  # Fills compare equal only if they hold the very same NaN object.
-    elif math.isinf(value) and dtype.name != "float8_e4m3fn":
+    elif math.isinf(value) and "fn" not in dtype.name:  # In torch's names, fn means finite.
         return value
     elif abs(value) / _ROUNDING_SLACK <= highest:
         return float(max(lowest, min(value, highest)))

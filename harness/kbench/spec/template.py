@@ -9,14 +9,18 @@ from kbench.spec import fields
 from kbench.spec.casefile import CaseFile
 from kbench.spec.fields import Fields
 from kbench.spec.fills import DIST_PARAMETERS
-from kbench.spec.implementations import read_check
+from kbench.spec.implementations import read_function
 from kbench.spec.nodes import Invalid, Node, Problems, hint, quote
+from kbench.spec.sources import is_plain_function
+from kbench.spec.tensor_files import is_file_data
 
 _KEYS = (
     *("name", "preset", "vars", "args", "sweep", "attrs", "inputs", "outputs", "mutates"),
     *("bench", "tolerance", "check", "precision", "tunables", "tunableSpace", "provenance"),
+    *("generate", "grad", "pass", "init"),
 )
-_INPUT_KEYS = ("shape", "dtype", "dist", "data", "vary", *DIST_PARAMETERS)
+_INPUT_KEYS = ("shape", "dtype", "dist", "data", "vary", "strides", "static", *DIST_PARAMETERS)
+_NOTE_KEYS = {"vary", "static"}
 _OUTPUT_KEYS = ("shape", "dtype", "tolerance", "dist")
 _METRICS = ("bandwidth", "gflops")
 
@@ -50,6 +54,11 @@ class Template:
     shapes: Fields
     mutates: tuple[str, ...]
     check: Implementation | None
+    generate: Implementation | None
+    grad: tuple[str, ...]
+    open_ended: bool  # Code may add inputs: `generate` its tensors, or a module its weights.
+    infer_outputs: bool
+    notes: Mapping[str, Tensor]  # These describe tensors that only running code will make.
     metrics: Fields
     primary: bool
     provenance: Mapping[str, Any]
@@ -66,21 +75,36 @@ def read_template(case: Node, file: CaseFile, problems: Problems) -> Template:
         name = fields.text(fields.required(given, "name", case, "a case"), "`name`")
     with problems:
         preset = fields.text(given["preset"], "`preset`") if "preset" in given else None
+    reference = file.reference
+    open_ended = "generate" in given or bool(
+        reference and not is_plain_function(reference.path, reference.function)
+    )
+    grad: tuple[str, ...] = ()
     inputs = _tensors(given.get("inputs"), "input", _INPUT_KEYS, problems)
     outputs = _tensors(given.get("outputs"), "output", _OUTPUT_KEYS, problems)
+    notes = {
+        n: t for n, t in inputs.items() if open_ended and t.given and t.given.keys() <= _NOTE_KEYS
+    }
+    if "grad" in given or "pass" in given:
+        notes |= {name: tensor for name, tensor in outputs.items() if name.startswith("grad_")}
+    with problems:
+        grad = _input_names(given, "grad", None if open_ended else inputs, file.aliases)
+    with problems:
+        mutates = _input_names(given, "mutates", None if open_ended else inputs, file.aliases)
+    inputs, outputs = (
+        _whole(inputs, notes, "input", problems),
+        _whole(outputs, notes, "output", problems),
+    )
     attrs = _mapping(given, "attrs", problems)
     _check_names(inputs, outputs, attrs, _mapping(given, "tunables", problems), problems)
-    with problems:
-        mutates = _mutates(given.get("mutates"), inputs, file.aliases)
-        if not mutates and not outputs and not _is_malformed(given.get("outputs")):
-            raise Invalid(case, "a case needs `outputs`, or `mutates` for an op that is in place")
     with problems:
         bench = fields.record(given.get("bench"), "`bench`", ("primary", "metrics"), problems)
         metrics = _metrics(bench.get("metrics"), problems)
         primary = fields.flag(bench.get("primary"), "primary")
-    check = None
-    with problems:
-        check = read_check(given["check"]) if "check" in given else None
+    functions = {}
+    for key in given.keys() & {"check", "generate"}:
+        with problems:
+            functions[key] = read_function(key, given[key])
     tensors = {**outputs, **inputs}.items()
     return Template(
         file=file,
@@ -95,15 +119,16 @@ def read_template(case: Node, file: CaseFile, problems: Problems) -> Template:
         outputs=outputs,
         shapes={key: tensor.given["shape"] for key, tensor in tensors if "shape" in tensor.given},
         mutates=mutates,
-        check=check,
+        check=functions.get("check"),
+        generate=functions.get("generate"),
+        grad=grad,
+        open_ended=open_ended,
+        infer_outputs=not (outputs or mutates),
+        notes=notes,
         metrics=metrics,
         primary=primary,
         provenance=_provenance(given.get("provenance")),
     )
-
-
-def _is_malformed(node: Node | None) -> bool:
-    return node is not None and not isinstance(node.value, dict)
 
 
 def _mapping(given: Fields, key: str, problems: Problems) -> Fields:
@@ -122,14 +147,25 @@ def _tensors(
             with problems:
                 what = f"the {role} {quote(name)}"
                 tensors[name] = Tensor(node, fields.record(node, what, keys, problems))
-                _check_tensor(tensors[name], role, what)
     return tensors
+
+
+def _whole(
+    tensors: Mapping[str, Tensor], notes: Mapping[str, Tensor], role: str, problems: Problems
+) -> dict[str, Tensor]:
+    """The tensors that are described in full, and not just remarked on."""
+    whole = {name: tensor for name, tensor in tensors.items() if notes.get(name) is not tensor}
+    for name, tensor in whole.items():
+        with problems:
+            if isinstance(tensor.node.value, dict):
+                _check_tensor(tensor, role, f"the {role} {quote(name)}")
+    return whole
 
 
 def _check_tensor(tensor: Tensor, role: str, what: str) -> None:
     needed = ("shape", "dtype") if role == "input" else ("dtype",)
     missing = [f"`{key}`" for key in needed if key not in tensor.given]
-    if missing:
+    if missing and not is_file_data(tensor.given.get("data")):
         raise Invalid(tensor.node, f"{what} needs {' and '.join(missing)}")
     if role == "output" and "dist" in tensor.given and tensor.given["dist"].value != "empty":
         fix = "for a buffer that is read and written, list an input under `mutates`"
@@ -163,16 +199,17 @@ def _check_names(
                 problems.add(node, f"the {role} {quote(name)} has the name of an {first}; {fix}")
 
 
-def _mutates(
-    node: Node | None, inputs: Mapping[str, Tensor], aliases: Mapping[str, str]
+def _input_names(
+    given: Fields, key: str, inputs: Mapping[str, Tensor] | None, aliases: Mapping[str, str]
 ) -> tuple[str, ...]:
+    """Without `inputs`, the names are checked once a worker knows them all."""
     names = []
-    for item in fields.items(node):
-        name = fields.text(item, "a name under `mutates`")
+    for item in fields.items(given.get(key)):
+        name = fields.text(item, f"a name under `{key}`")
         names.append(aliases.get(name, name))
-        if names[-1] not in inputs:
+        if inputs is not None and names[-1] not in inputs:
             fix = hint(name, inputs, "the inputs are")
-            raise Invalid(item, f"`mutates` names {quote(name)}, which is not an input; {fix}")
+            raise Invalid(item, f"`{key}` names {quote(name)}, which is not an input; {fix}")
     return tuple(dict.fromkeys(names))
 
 

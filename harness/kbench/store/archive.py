@@ -36,7 +36,10 @@ def _own_code(row: Row, digest: str) -> str:
     entry, *others = row.sources
     unreadable = (InputError, KeyError, TypeError, ValueError, SyntaxError, RecursionError)
     with contextlib.suppress(*unreadable):
-        function = read_manifest(row.folder, digest)["spec"]["callable"]
+        manifest = read_manifest(row.folder, digest)
+        if "setup" in manifest["metadata"].get("labels", {}):  # Its function does not name it.
+            return digest
+        function = manifest["spec"]["callable"]
         code = reached_code(read_object(row.folder, entry.digest), function["symbol"])
         parts = [function, code, [source.digest for source in others], row.tunables]
         return digest_of(canonical(parts).encode())

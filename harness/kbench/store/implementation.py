@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,14 @@ def describe_code(
 ) -> CodeManifest:
     """Build an implementation's manifest. `sources` starts with the function's own file."""
     entry = implementation.path
-    files = {_portable(source.path, entry, work_tree.root): source.digest for source in sources}
-    tree = Object.of_value({"files": files, "tunables": tunables})
-    path = _portable(entry, entry, work_tree.root)
+    portable = partial(_portable, implementation=implementation, root=work_tree.root)
+    files = {portable(source.path): source.digest for source in sources}
+    setup = None
+    if implementation.setup:
+        setup = f"{portable(implementation.setup.path)}:{implementation.setup.function}"
+    extras = without_empty(setup=setup, clobbers=sorted(implementation.clobbers))
+    tree = Object.of_value({"files": files, "tunables": tunables, **extras})
+    path = portable(entry)
     ours = entry.is_relative_to(work_tree.root) and not is_ignored(entry)
     spec = {
         "projectRevision": without_empty(
@@ -64,6 +70,7 @@ def describe_code(
     committed = ours and not work_tree.dirty and not any(is_ignored(s.path) for s in sources)
     notes = {"commit": work_tree.commit if committed else None}
     notes["tunables"] = canonical(tunables) if tunables else None
+    notes["setup"] = setup
     title = f"{case.op} {implementation.name}"
     document = manifest("ImplementationRevision", title, spec, labels=labels(notes))
     return CodeManifest(Object.of_manifest(document), tree)
@@ -81,11 +88,13 @@ def read_source(path: Path) -> Object | None:
     return Object(digest_of(data), extension if usable else "txt", data)
 
 
-def _portable(path: Path, entry: Path, root: Path) -> str:
+def _portable(path: Path, implementation: Implementation, root: Path) -> str:
     """Return a name that is the same in every checkout, and reveals no local folders."""
     if is_bundled(path):
         return path.relative_to(cases_folder().parent).as_posix()
+    if implementation.module and {"site-packages", "dist-packages"} & set(path.parts):
+        return re.sub(r".*/(site|dist)-packages/", "", path.as_posix())
     if path.is_relative_to(root):
         return path.relative_to(root).as_posix()
-    near = os.path.relpath(path, entry.parent)
+    near = os.path.relpath(path, implementation.path.parent)
     return near if near.count("../") <= 2 else "/".join(("...", *path.parts[-2:]))

@@ -14,7 +14,7 @@ from typing import Any
 from kbench import __version__
 from kbench.errors import InputError
 from kbench.folders import INDEX
-from kbench.model.outcome import Status
+from kbench.model.outcome import Status, has_time
 from kbench.model.rows import Row, Run
 from kbench.store.codec import decode, encode
 from kbench.store.digests import Json
@@ -125,6 +125,6 @@ def _checked(row: Row) -> Row:
     if row.status not in _STATUSES:
         raise ValueError(f"unknown status {row.status!r}")
     for time_ns in (row.median_ns, row.mean_ns):
-        if time_ns is not None and not (row.status == "passed" and 0 <= time_ns < float("inf")):
+        if time_ns is not None and not (has_time(row.status) and 0 <= time_ns < float("inf")):
             raise ValueError(f"a time of {time_ns} ns with the status {row.status}")
     return row

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 
-from kbench.model.outcome import KernelReport, Outcome, Timing
+from kbench.model.outcome import KernelReport, Outcome, Timing, has_time
 from kbench.model.rows import Row
 from kbench.stats.intervals import quantile
 from kbench.store.digests import API_VERSION, Json, Object, pretty
@@ -28,7 +28,7 @@ class Evidence:
 
 
 def gather_evidence(outcome: Outcome) -> Evidence:
-    timing = outcome.timing if outcome.status == "passed" else None
+    timing = outcome.timing if has_time(outcome.status) else None
     reason = None if outcome.status in ("checked", "skipped") else outcome.reason
     text = "\n\n".join(filter(None, (reason, outcome.log)))
     artifacts: list[Object] = []
@@ -157,6 +157,8 @@ def _measurements(row: Row, samples_ns: Sequence[float]) -> list[Json]:
         ("bandwidth", "bytes_per_second", row.statistic, row.bytes_per_s),
         ("throughput", "flops", row.statistic, row.flops_per_s),
         ("host_time", "ns", "median", row.host_ns),
+        ("peak_memory", "bytes", "maximum", row.peak_bytes),
+        ("setup_time", "ns", "minimum", row.setup_ns),
         ("speedup", "ratio", "median", row.speedup),
         ("speedup", "ratio", "confidence95_low", low),
         ("speedup", "ratio", "confidence95_high", high),

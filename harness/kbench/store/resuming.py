@@ -10,6 +10,7 @@ from kbench.store.codec import encode
 from kbench.store.conditions import environment_manifest
 from kbench.store.digests import Json, Object, canonical, hex_of
 from kbench.store.implementation import read_source
+from kbench.store.naming import without_empty
 from kbench.store.upgrade import format_1_digest
 from kbench.store.workload import describe_work
 
@@ -31,6 +32,10 @@ def describe_plan(cases: Sequence[Case], entries: Mapping[Path, Object | None], 
             "function": implementation.function,
             "language": implementation.language,
             "tunables": canonical(implementation.tunables),
+            **without_empty(
+                setup=implementation.setup and code(implementation.setup),
+                clobbers=list(implementation.clobbers),
+            ),
         }
 
     return {

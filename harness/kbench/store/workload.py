@@ -8,7 +8,15 @@ the shapes of outputs, which a case may leave to the reference.
 from dataclasses import dataclass
 from typing import Any
 
-from kbench.model.case import GENERATOR_VERSION, SAFE_INTEGER, Case, Input, Tolerance
+from kbench.model.case import (
+    GENERATOR_VERSION,
+    SAFE_INTEGER,
+    SUPPLIED,
+    Case,
+    Fill,
+    Input,
+    Tolerance,
+)
 from kbench.store.digests import Json, Object, canonical, is_json_number
 from kbench.store.naming import distinct_token, manifest, slug, token, without_empty
 
@@ -30,7 +38,7 @@ def describe_work(case: Case) -> Work:
         "operationSpecDigest": operation.digest,
         "axes": _axes(case),
         "tensors": {distinct_token(i.name): _tensor(i, attachments) for i in _inputs(case)},
-        **without_empty(scalars={**_scalars(case), **_own_tolerances(case)}),
+        **without_empty(scalars={**_scalars(case), **_own_tolerances(case), **_static(case)}),
         "correctness": _correctness(case),
     }
     workload = Object.of_manifest(manifest("WorkloadCase", f"{case.op} {case.name}", spec))
@@ -66,14 +74,15 @@ def _axes(case: Case) -> dict[str, int]:
     return {axis: size for tensor in _inputs(case) for axis, size in _input_axes(tensor).items()}
 
 
-def _argument(name: str, shape: list[str], dtype: str) -> Json:
-    tensor = {"shape": shape, "dtype": dtype, "layout": "contiguous"}
+def _argument(name: str, shape: list[str], dtype: str, *, strided: bool = False) -> Json:
+    tensor = {"shape": shape, "dtype": dtype, "layout": "strided" if strided else "contiguous"}
     return {"name": distinct_token(name), "tensor": tensor}
 
 
 def _operation(case: Case, attachments: list[Object]) -> Json:
     tensors = {
-        i.name: _argument(i.name, list(_input_axes(i)), i.dtype.token) for i in _inputs(case)
+        i.name: _argument(i.name, list(_input_axes(i)), i.dtype.token, strided=bool(i.strides))
+        for i in _inputs(case)
     }
     scalars = [{"name": k, "scalar": {"dtype": v["dtype"]}} for k, v in _scalars(case).items()]
     flat = {
@@ -105,7 +114,11 @@ def _expression(case: Case, attachments: list[Object]) -> str:
         name if is_json_number(value) else f"{name}={canonical(value)}"
         for name, value in sorted(case.attrs.items())
     ]
-    text = Object.of_text(f"{', '.join(results)} = {case.op}({', '.join(arguments)})")
+    callee = f"{case.op}{canonical([case.init])}" if case.init else case.op
+    call = f"{', '.join(results)} = {callee}({', '.join(arguments)})"
+    if case.grad:
+        call += f"; {case.pass_} pass, with gradients for {', '.join(sorted(case.grad))}"
+    text = Object.of_text(call)
     if len(text.data) <= _EXPRESSION_LIMIT:
         return text.data.decode()
     attachments.append(text)
@@ -125,7 +138,15 @@ def _scalars(case: Case) -> Json:
 
 
 def _tensor(tensor: Input, attachments: list[Object]) -> Json:
-    fill = tensor.fill
+    layout = {"shape": list(_input_axes(tensor).values()), "dtype": tensor.dtype.token}
+    strides = (s * (n > 1) for n, s in zip(tensor.shape, tensor.strides or (), strict=False))
+    return without_empty(**layout, strides=list(strides), data=_data(tensor.fill, attachments))
+
+
+def _data(fill: Fill, attachments: list[Object]) -> Json:
+    if fill.generator in SUPPLIED:  # Equal contents are the same work, wherever they came from.
+        attachments.append(Object.of_value({"contents": fill.digest}))
+        return {"generator": "supplied", "artifact": attachments[-1].reference}
     plain = {distinct_token(k): v + 0 for k, v in fill.parameters.items() if is_json_number(v)}
     seed_fits = fill.seed is not None and 0 <= fill.seed <= SAFE_INTEGER
     rest: dict[str, Any] = without_empty(
@@ -141,7 +162,12 @@ def _tensor(tensor: Input, attachments: list[Object]) -> Json:
     if rest:
         attachments.append(Object.of_value(rest))
         data["artifact"] = attachments[-1].reference
-    return {"shape": list(_input_axes(tensor).values()), "dtype": tensor.dtype.token, "data": data}
+    return data
+
+
+def _static(case: Case) -> Json:
+    static = (tensor.name for tensor in _inputs(case) if tensor.static)
+    return {f"kbench_static_{distinct_token(name)}": _scalar(True) for name in static}
 
 
 def _tolerances(case: Case) -> dict[str, Tolerance | None]:

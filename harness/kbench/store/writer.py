@@ -202,6 +202,7 @@ class RunWriter:
         self._folder.put([*work.attachments, work.operation, work.workload])
         self._folder.put([code.tree, code.manifest, *evidence.objects])
         report = evidence.compile_report
+        is_proven = evidence.samples and row.status == "passed"  # An unchecked time is no record.
         row = replace(
             row,
             workload_digest=work.workload.digest,
@@ -213,7 +214,7 @@ class RunWriter:
             sources=tuple(
                 Source(stored_path(s.path, self._work_tree.root), s.digest) for s in sources
             ),
-            record=record_name(*row.key) if row.failed or evidence.samples else None,
+            record=record_name(*row.key) if row.failed or is_proven else None,
             folder=self.path,
         )
         if row.record:

@@ -74,12 +74,14 @@ def load_language(name: str) -> type[Language]:
     return language
 
 
-def open_device(environment: Environment) -> Device:
+def open_device(environment: Environment, *, own_process: bool = True) -> Device:
     heartbeat.beat("opening the device")
     try:
-        return _load(entry_points(BACKENDS)[environment.backend])(
-            environment.index, environment.device
-        )
+        kind = _load(entry_points(BACKENDS)[environment.backend])
+        device = kind(environment.index, environment.device)
+        if own_process:
+            device.claim_process()
+        return device
     except Exception as error:
         raise MachineError(f"cannot open {environment.device.product}: {error}") from None
 

@@ -4,9 +4,12 @@ import gc
 
 from kbench import heartbeat
 from kbench.engine.check.own_check import OwnCheck
-from kbench.engine.kernel import Kernel, KernelContext
+from kbench.engine.context import KernelContext
+from kbench.engine.kernel import Kernel
 from kbench.engine.language import Language
-from kbench.model.case import REFERENCE, Case, Implementation
+from kbench.engine.modules import ClassKernel, is_module_class
+from kbench.engine.setup import Setup
+from kbench.model.case import REFERENCE, Case, Implementation, Workload
 from kbench.model.outcome import Failure
 from kbench.plugins import Device
 from kbench.worker.backends import load_language
@@ -15,23 +18,14 @@ from kbench.worker.sources import SourceTracker
 
 
 class LoadedFunction:
-    """A function from a file, with what it keeps from one case to the next."""
+    """A function from a file, with its set-up, and what they keep from one case to the next."""
 
     def __init__(self, implementation: Implementation, language: Language) -> None:
-        self.sources = SourceTracker(implementation.path)
-        self._context = KernelContext(language, self.sources.watch)
-        with self._context.active(), self.sources.watch():
+        self.sources = SourceTracker(implementation)
+        self.context = KernelContext(language, self.sources.watch)
+        with self.context.active(), self.sources.watch():
             self.function = load_function(implementation)
-
-    def kernel(self, case: Case, implementation: Implementation) -> Kernel:
-        return Kernel(
-            self.function,
-            case,
-            self._context,
-            label=implementation.label,
-            tunables=implementation.tunables,
-            is_reference=implementation.name == REFERENCE,
-        )
+            self.setup = implementation.setup and load_function(implementation.setup)
 
 
 class Functions:
@@ -52,6 +46,22 @@ class Functions:
             language = self.language(implementation.language)
             self._functions[implementation.code] = LoadedFunction(implementation, language)
         return self._functions[implementation.code]
+
+    def kernel(self, workload: Workload, implementation: Implementation) -> Kernel:
+        loaded, tunables, setup = self.load(implementation), implementation.tunables, None
+        if implementation.setup and loaded.setup:
+            label = implementation.setup.label
+            setup = Setup(loaded.setup, workload, loaded.context, label, tunables)
+        return (ClassKernel if is_module_class(loaded.function) else Kernel)(
+            loaded.function,
+            workload,
+            loaded.context,
+            label=implementation.label,
+            tunables=tunables,
+            is_reference=implementation.name == REFERENCE,
+            setup=setup,
+            clobbers=implementation.clobbers,
+        )
 
     def check_of(self, case: Case) -> OwnCheck | None:
         if case.check is None:

@@ -8,12 +8,14 @@ import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from kbench import heartbeat
 from kbench.engine.diagnosis import diagnose
+from kbench.installation import is_library
 from kbench.model.case import Implementation
 from kbench.model.comparison import Checkout
 from kbench.model.outcome import Failure
@@ -28,10 +30,14 @@ def load_function(implementation: Implementation) -> Callable[..., Any]:
     path = implementation.path
     heartbeat.beat(f"importing {path.name}")
     try:
-        module = _import(path)
+        module = (
+            _import_by_name(implementation.module, path) if implementation.module else _import(path)
+        )
     except BaseException as error:
         raise diagnose(error, building=True) from None
-    function: Callable[..., Any] | None = getattr(module, implementation.function, None)
+    function: Callable[..., Any] | None = None
+    with contextlib.suppress(AttributeError):
+        function = attrgetter(implementation.function)(module)
     if not callable(function):
         own = [
             name
@@ -40,7 +46,7 @@ def load_function(implementation: Implementation) -> Callable[..., Any]:
         ]
         raise Failure(
             "compile_error",
-            f"{path.name} has no function {implementation.function}; "
+            f"{implementation.module or path.name} has no function {implementation.function}; "
             f"it defines: {', '.join(own) or 'nothing'}",
         )
     return function
@@ -63,6 +69,17 @@ def enter_checkout(checkout: Checkout) -> None:
 
 def repository_of(path: Path) -> Path | None:
     return next((folder for folder in path.parents if (folder / ".git").exists()), None)
+
+
+def _import_by_name(name: str, path: Path) -> ModuleType:
+    """A module beside the case file, or in its repository, need not be installed."""
+    if not is_library(path):
+        top = name.partition(".")[0]
+        steps = (path.with_suffix(""), *path.parents)
+        depth = name.count(".") + (path.stem == "__init__")
+        if found := [step for step in steps[: depth + 1] if step.name == top]:
+            _enter_folder(found[-1].parent)
+    return importlib.import_module(name)
 
 
 def _import(path: Path) -> ModuleType:

@@ -7,10 +7,11 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import torch
 
-from kbench.engine.check.oracle import LiveOracle, Oracle
+from kbench.engine.check.oracle import Oracle
 from kbench.engine.check.reference import blaming_reference
 from kbench.engine.check.tamper import PatchDetector
 from kbench.engine.kernel import Kernel
@@ -20,7 +21,7 @@ from kbench.engine.trial import Trial
 from kbench.model.case import REFERENCE, Case, Implementation
 from kbench.model.memory import needed_bytes
 from kbench.model.options import WorkerSetup
-from kbench.model.outcome import Failure, Outcome, SourceFile, too_large
+from kbench.model.outcome import Failure, Outcome, SourceFile, Status, too_large
 from kbench.model.protocols import PROTOCOLS
 from kbench.plugins import Unavailable
 from kbench.worker.backends import load_language, open_device
@@ -28,6 +29,7 @@ from kbench.worker.functions import Functions
 from kbench.worker.loader import enter_checkout
 from kbench.worker.sources import SourceTracker
 from kbench.worker.stored_oracle import StoredOracle
+from kbench.worker.supplies import completed, live_oracle
 
 _SLOW_CALL_S = 0.05
 
@@ -49,7 +51,7 @@ class _Row:
         outcome = failure.outcome()
         if kernel := self.kernel:
             labels = kernel.context.labels() | (self.trial.judged_by if self.trial else {})
-            outcome = replace(outcome, tunables=kernel.binding.tunables, labels=labels)
+            outcome = replace(outcome, tunables=kernel.tunables, labels=labels)
         return self.with_sources(outcome)
 
 
@@ -81,11 +83,19 @@ class Session:
             outcome = self.visit()
         return outcome
 
+    def complete(self, case: Case) -> Case:
+        """Run what it takes to know a case that is `pending`."""
+        with self._detecting_patches(), blaming_reference():
+            self._begin(case, case.reference)
+            done = completed(case, self._functions, self._device.torch_device)
+        self._device.give_back_memory()
+        return done
+
     def store_oracle(self, case: Case, folder: Path) -> None:
         with self._detecting_patches():
             self._begin(case, case.reference)
-            oracle = LiveOracle(self._reference(case), check=self._functions.check_of(case))
-            StoredOracle.write(oracle, folder)
+            reference, check = self._reference(case), self._functions.check_of(case)
+            StoredOracle.write(live_oracle(case, reference, self._functions, check), folder)
 
     def open(
         self,
@@ -174,7 +184,7 @@ class Session:
         row.sources = self._functions.load(implementation).sources
         oracle: Oracle
         if reference:
-            oracle = LiveOracle(reference, check=check)
+            oracle = live_oracle(case, reference, self._functions, check)
         else:
             assert folder
             oracle = StoredOracle(folder, self._device.torch_device, check)
@@ -197,6 +207,9 @@ class Session:
         *,
         stored_oracle: bool = False,
     ) -> None:
+        if case.pending and case.pending.failure:
+            status, reason = case.pending.failure
+            raise Failure(cast(Status, status), reason)
         # Languages open first: they set what a kernel's imports read, and must be watched too.
         try:
             if implementation.name != REFERENCE:
@@ -222,7 +235,7 @@ class Session:
             return self._load(case, case.reference)
 
     def _load(self, case: Case, implementation: Implementation) -> Kernel:
-        kernel = self._functions.load(implementation).kernel(case, implementation)
+        kernel = self._functions.kernel(case, implementation)
         self._check_for_patches()
         return kernel
 

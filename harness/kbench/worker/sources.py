@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kbench.installation import is_library
+from kbench.model.case import Implementation
 from kbench.model.outcome import SourceFile
 
 _C_LIKE = {".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp", ".inc"}
@@ -23,9 +24,12 @@ _trackers: list["SourceTracker"] = []
 
 
 class SourceTracker:
-    def __init__(self, main: Path) -> None:
-        self._main = main
-        self._modules = {main}
+    def __init__(self, implementation: Implementation) -> None:
+        self._main = implementation.path
+        self._modules = set(implementation.paths)
+        # A library that is named as a source is the code under test, and so counts as the user's.
+        named = (each.module for each in (implementation, implementation.setup) if each)
+        self._packages = {module.partition(".")[0] for module in named if module}
         self._read: set[Path] = set()
         self._written: set[Path] = set()
         self._hashed: dict[Path, SourceFile] = {}
@@ -42,7 +46,7 @@ class SourceTracker:
             yield
         finally:
             _listening.remove(self)
-            self._modules.update(filter(None, map(_file_of, set(sys.modules) - before)))
+            self._modules.update(filter(None, map(self._file_of, set(sys.modules) - before)))
             self._collect()
 
     def files(self) -> tuple[SourceFile, ...]:
@@ -62,10 +66,19 @@ class SourceTracker:
                 names = map(os.fsdecode, _INCLUDE.findall(content))
                 pending += [(path.parent / name).resolve() for name in names]
             elif path.suffix == ".py":  # A module that is already loaded is not opened again.
-                pending += filter(None, map(_file_of, _imports(path, content)))
+                pending += filter(None, map(self._file_of, _imports(path, content)))
                 for other in _trackers:
                     if other is not self and path in other._hashed:
                         pending += (p for p in other._hashed if p.suffix != ".py")
+
+    def _file_of(self, module_name: str) -> Path | None:
+        name = getattr(sys.modules.get(module_name), "__dict__", {}).get("__file__")
+        package = module_name.partition(".")[0]
+        if not isinstance(name, str) or package in ("torch", "triton", "sympy"):
+            return None
+        path = Path(name).resolve()
+        named = package in self._packages and path.suffix == ".py"
+        return path if named or not is_library(path) else None
 
     def _opened(self, name: str, flags: int) -> None:
         path = Path(name)
@@ -82,14 +95,6 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         name = arguments[0]
         if isinstance(name, str | os.PathLike):
             _listening[-1]._opened(os.fspath(name), arguments[2] if event == "open" else 0)
-
-
-def _file_of(module_name: str) -> Path | None:
-    name = getattr(sys.modules.get(module_name), "__dict__", {}).get("__file__")
-    if not isinstance(name, str) or module_name.partition(".")[0] in ("torch", "triton", "sympy"):
-        return None
-    path = Path(name).resolve()
-    return None if is_library(path) else path
 
 
 def _imports(path: Path, content: bytes) -> Iterator[str]:

@@ -28,10 +28,10 @@ class Interpreter:
             raise too_large()
         history = History()
 
-        def call(**arguments: Any) -> Any:
+        def call(*leading: Any, **arguments: Any) -> Any:
             self._tuning.begin_call(history)
             met.clear()
-            returned = function(**arguments)
+            returned = function(*leading, **arguments)
             if met:  # The function caught it, so what it returns may not be its kernel's work.
                 raise met[0]
             return returned

@@ -54,6 +54,7 @@ class BaseCaseFile:
             variables=variables,
             candidates=given.candidates,
             reference=given.reference,
+            originals=given.originals,
         )
         return load_cases([self._path], selection)
 

@@ -47,7 +47,7 @@ def with_causes(
 def _has_new_code(row: Pairing, differences: Differences) -> bool:
     if row.head is None:
         return False
-    return not differences.called_alike(row) or differences.named_by(row.head.path)
+    return not differences.called_alike(row) or any(map(differences.named_by, row.head.paths))
 
 
 def _with_remark(row: ComparedRow, remark: str) -> ComparedRow:

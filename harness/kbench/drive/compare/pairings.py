@@ -45,6 +45,7 @@ def make_plan(
         selection,
         candidates=tuple(map(mapper.option, selection.candidates)),
         reference=selection.reference and mapper.option(selection.reference),
+        originals={side.root.resolve(): side.original for side in (base, head)},
     )
     try:
         files = [mapper.argument(path) for path in paths] or [mapper.default()]
@@ -73,19 +74,14 @@ def make_plan(
 
 def _pair(case: Case, base_file: BaseCaseFile | None, mapper: "_PathMapper") -> list[Pairing]:
     heads = {each.name: mapper.within(mapper.head, each) for each in case.implementations}
-    reference = heads[REFERENCE]
-    if reference is None:
-        missing = case.reference.path.name
-        raise InputError(f"the reference {missing} is not in {mapper.head.revision.label}")
+    reference = _in_head(case.reference, mapper)
     given = base_file.implementations(case) if base_file else ()
     bases = {each.name: mapper.within(mapper.base, each) for each in given}
     problem = mapper.base.tidy(base_file.problem) if base_file and base_file.problem else None
     candidates = tuple(each for name, each in heads.items() if each and name != REFERENCE)
-    check = case.check and mapper.within(mapper.head, case.check)
-    if case.check and not check:
-        raise InputError(f"the check {case.check.path.name} is not in {mapper.head.revision.label}")
+    check, generate = (each and _in_head(each, mapper) for each in (case.check, case.generate))
     same = _same_case(base_file.case(case.name) if base_file else None, case, mapper)
-    case = replace(case, reference=reference, candidates=candidates, check=check)
+    case = replace(case, reference=reference, candidates=candidates, check=check, generate=generate)
     return [
         Pairing(case, name, bases.get(name), heads.get(name), problem, same)
         for name in {**heads, **bases}
@@ -93,11 +89,19 @@ def _pair(case: Case, base_file: BaseCaseFile | None, mapper: "_PathMapper") -> 
     ]
 
 
+def _in_head(function: Implementation, mapper: "_PathMapper") -> Implementation:
+    if found := mapper.within(mapper.head, function):
+        return found
+    where = mapper.head.revision.label
+    raise InputError(f"the {function.name} {function.path.name} is not in {where}")
+
+
 def _same_case(base: Case | None, head: Case, mapper: "_PathMapper") -> bool:
     def facts(case: Case, side: Checkout) -> list[object]:
-        judges = (mapper.within(side, each) for each in (case.reference, case.check) if each)
+        judges = (mapper.within(side, each) for each in case.definers)
         return [
             *(getattr(case, each.name) for each in fields(Workload)),
+            *(case.pending, case.variables),
             *(each and portable(each, side) for each in judges),
         ]
 
@@ -106,7 +110,7 @@ def _same_case(base: Case | None, head: Case, mapper: "_PathMapper") -> bool:
 
 def portable(implementation: Implementation, side: Checkout) -> Implementation:
     """The implementation in a form that is equal on both sides if they call it alike."""
-    return replace(implementation, path=Path(side.name_of(implementation.path)), tunable_space={})
+    return replace(implementation.moved(lambda path: Path(side.name_of(path))), tunable_space={})
 
 
 def _wanted(files: list[Path], selection: Selection, pairings: list[Pairing]) -> set[str]:
@@ -181,15 +185,24 @@ class _PathMapper:
 
     def within(self, side: Checkout, implementation: Implementation) -> Implementation | None:
         """Return the implementation as that side has it. One that is in neither stays put."""
+        paths = {path: self._path_within(side, path) for path in implementation.paths}
+        found = {path: moved for path, moved in paths.items() if moved}
+        return implementation.moved(found.__getitem__) if len(found) == len(paths) else None
+
+    def _path_within(self, side: Checkout, path: Path) -> Path | None:
+        for package in side.packages.values():  # A `MODULE:NAME` was found in the installed copy.
+            if path.is_relative_to(package.installed) and len(package.copies) == 1:
+                own = package.copies[0] / path.relative_to(package.installed)
+                return own if own.is_file() else None
         roots = (self.base.root, self.head.root, side.original)
-        root = next((root for root in roots if implementation.path.is_relative_to(root)), None)
+        root = next((root for root in roots if path.is_relative_to(root)), None)
         if root is None:
-            return implementation
-        relative = implementation.path.relative_to(root)
+            return path
+        relative = path.relative_to(root)
         if (side.root / relative).is_file():
-            return replace(implementation, path=(side.root / relative).resolve())
+            return (side.root / relative).resolve()
         in_either = any((copy.root / relative).is_file() for copy in (self.base, self.head))
-        return None if in_either else implementation
+        return None if in_either else path
 
     def _in_head(self, path: Path) -> Path | None:
         with contextlib.suppress(OSError, ValueError):

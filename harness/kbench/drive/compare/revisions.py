@@ -16,6 +16,7 @@ from kbench.drive.compare.packages import with_own_packages
 from kbench.drive.compare.pairings import Pairing, make_plan
 from kbench.drive.compare.unchanged import UnchangedRows
 from kbench.drive.compare.writer import ComparisonWriter
+from kbench.drive.completion import complete_cases
 from kbench.drive.machine import open_machine
 from kbench.drive.pairs import Testbed, allowed_cores
 from kbench.drive.process import Spawner
@@ -60,6 +61,7 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
                 left_out = earlier.so_far.left_out
             elif options.changed:
                 progress.say("looking for the rows that changed")
+                pairings = _completed(pairings, testbed, progress)
                 unchanged = UnchangedRows(machine, sides, differences).among(pairings)
                 left_out = tuple(LeftOut(*row.key) for row in unchanged)
             empty = Comparison(
@@ -72,7 +74,7 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
                 protocol=options.protocol,
                 left_out=left_out,
             )
-            pairings = _without(pairings, left_out)
+            pairings = _completed(_without(pairings, left_out), testbed, progress)
             # All shards' rows count, so that splitting a comparison adds no false alarms.
             both = sum(bool(row.base and row.head) for row in plan.pairings) - len(left_out)
             runner = BatchRunner(
@@ -99,6 +101,14 @@ def _prepare(
             build(checkout, command)
         link_surroundings(checkout)
     return with_own_packages(base, head)
+
+
+def _completed(pairings: Sequence[Pairing], testbed: Testbed, progress: Progress) -> list[Pairing]:
+    """HEAD says what the work is, for both sides."""
+    cases = {row.key[:2]: row.case for row in pairings}
+    done = complete_cases(testbed.worker(side=1), list(cases.values()), progress)
+    cases = dict(zip(cases, done, strict=True))
+    return [replace(row, case=cases[row.key[:2]]) for row in pairings]
 
 
 def _without(pairings: Sequence[Pairing], left_out: Iterable[LeftOut]) -> list[Pairing]:
@@ -155,7 +165,7 @@ def _scope_notes(shard: tuple[int, int] | None, cores: int | None) -> list[str]:
 
 
 def _require_something_versioned(rows: Sequence[Pairing], base: Checkout, head: Checkout) -> None:
-    paths = {side.path for row in rows for side in (row.base, row.head) if side}
+    paths = {path for row in rows for side in (row.base, row.head) if side for path in side.paths}
     if not any(path.is_relative_to(side.root) for path in paths for side in (base, head)):
         raise InputError(
             f"every source is outside the repository {head.original}, or ignored by it, so both "

@@ -31,8 +31,9 @@ class UnchangedRows:
         return list(self._untouched(rows, side=0)) if self.differences.any_removed else rows
 
     def _looks_unchanged(self, row: Pairing) -> bool:
-        functions = filter(None, (row.head, row.case.reference, row.case.check))
-        files = {self.checkouts[1].name_of(each.path) for each in functions}
+        paths = [path for each in (row.head, *row.case.definers) if each for path in each.paths]
+        paths += [spec.fill.file.path for spec in row.case.inputs if spec.fill.file]
+        files = set(map(self.checkouts[1].name_of, paths))
         alike = row.same_case and self.differences.called_alike(row)
         return alike and files.isdisjoint(self.differences.names)
 
@@ -65,14 +66,16 @@ class UnchangedRows:
         assert row.head
         case, checkout, head = row.case, self.checkouts[side], self.checkouts[1]
         # These files are alike on both sides, and a worker must stay within its own copy.
-        code, reference, check = (
-            each and replace(each, path=checkout.root / head.name_of(each.path))
-            for each in (row.head, case.reference, case.check)
+        code, reference, check, generate = (
+            each and each.moved(lambda path: checkout.root / head.name_of(path))
+            for each in (row.head, case.reference, case.check, case.generate)
         )
         assert reference
         try:
             footprint: Footprint = worker.call(
-                "footprint", replace(case, reference=reference, check=check), code
+                "footprint",
+                replace(case, reference=reference, check=check, generate=generate),
+                code,
             )
         except Failure:
             return False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from kbench.analysis.verdicts import changed_kernels, changed_values, from_statuses
+from kbench.analysis.verdicts import changed_kernels, changed_peak, changed_values, from_statuses
 from kbench.drive.compare.pairings import Pairing
 from kbench.drive.pairs import Testbed
 from kbench.drive.progress import Progress
@@ -145,8 +145,10 @@ def _tidied(outcome: Outcome | None, checkout: Checkout) -> Outcome | None:
 def _changes(base: Outcome | None, head: Outcome | None) -> tuple[str, ...]:
     if base is None or head is None or base.tunables is None or head.tunables is None:
         return ()
-    return changed_kernels(base.kernels, head.kernels) + changed_values(
-        base.tunables, head.tunables
+    return (
+        *changed_kernels(base.kernels, head.kernels),
+        *changed_peak(base.peak_bytes, head.peak_bytes),
+        *changed_values(base.tunables, head.tunables),
     )
 
 

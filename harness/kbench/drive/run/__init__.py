@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from kbench.drive.completion import complete_cases
 from kbench.drive.machine import Machine, open_machine
 from kbench.drive.process import Spawner
 from kbench.drive.progress import Progress
@@ -33,6 +34,8 @@ def run_cases(options: Options, progress: Progress) -> Run:
             check_writable(options.out)
         repeat = partial(_repeat_command, options)
         with open_machine(spawner, options, cases) as machine:
+            cases = complete_cases(machine.worker(mode="check"), cases, progress)
+            machine = machine.for_cases(cases)
             if not stored:
                 supervise(machine, cases, kept := RowsInMemory(), progress, repeat)
                 return Run(kept.in_order(cases), machine.environment)
@@ -67,7 +70,7 @@ def supervise(
     baseline: str = REFERENCE,
 ) -> None:
     """Add each row that `rows` does not have yet. A failure's reason ends in `how_to_repeat`."""
-    Schedule(Ledger(machine, rows, progress, baseline, how_to_repeat), cases).run()
+    Schedule(machine, Ledger(machine, rows, progress, baseline, how_to_repeat), cases).run()
 
 
 def _with_baseline(options: Options) -> Selection:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from kbench.drive.machine import Machine
+from kbench.drive.machine import Conditions
 from kbench.drive.progress import Progress
 from kbench.model.case import REFERENCE, Case, Implementation
-from kbench.model.outcome import Outcome, as_reference_outcome, is_failure
+from kbench.model.outcome import Outcome, as_reference_outcome, has_time, is_failure
 from kbench.model.rows import Row
 from kbench.stats.roofline import with_roofline
 from kbench.text import duration
@@ -31,14 +31,15 @@ class Rows(Protocol):
 class RowsInMemory:
     """The rows of a run that is not stored."""
 
-    def __init__(self) -> None:
+    def __init__(self, statistic: str = "median") -> None:
+        self._statistic = statistic
         self._rows: dict[tuple[str, str, str], Row] = {}
 
     def done(self, case: Case, implementation: Implementation) -> Row | None:
         return self._rows.get((case.op, case.name, implementation.name))
 
     def add(self, case: Case, implementation: Implementation, outcome: Outcome) -> Row:
-        row = Row.of(case, implementation, outcome)
+        row = Row.of(case, implementation, outcome, self._statistic)
         self._rows[row.key] = row
         return row
 
@@ -49,7 +50,7 @@ class RowsInMemory:
 
 @dataclass
 class Ledger:
-    machine: Machine
+    machine: Conditions
     rows: Rows
     progress: Progress
     baseline_name: str
@@ -65,7 +66,7 @@ class Ledger:
 
     def without_a_reference(self, case: Case) -> Outcome | None:
         """What becomes of a case's candidates, if its reference gives no answer."""
-        reference = self.result(case, case.reference)
+        reference = self.result(case, case.reference) if case.reference.name == REFERENCE else None
         if reference and reference.status == "skipped":
             return Outcome("skipped", reference.reason)
         if reference and is_failure(reference.status):
@@ -88,7 +89,7 @@ class Ledger:
         if overruled:
             outcome = overruled
         elif is_failure(outcome.status):
-            reason = f"{outcome.reason}\n{self.how_to_repeat(case, implementation)}"
+            reason = f"{outcome.reason}\n{self.how_to_repeat(case, implementation)}".rstrip()
             outcome = replace(outcome, reason=reason)
         elif outcome.timing:
             outcome = self._timed(case, outcome)
@@ -103,12 +104,14 @@ class Ledger:
         if name != REFERENCE:
             outcome = replace(outcome, labels={**outcome.labels, "baseline": name})
             result = baseline and self.result(case, baseline)
-            if not (result and result.status == "passed"):
+            if not (result and has_time(result.status)):
                 why = f"is {result.status}" if result else "is not in this case's file"
                 remarks.append(f"there is no speedup, as the baseline {name} {why}")
                 outcome = replace(outcome, speedup=None)
         outcome = replace(outcome, reason="\n".join(filter(None, remarks)) or None)
-        if machine.ceilings is None:
+        if machine.ceilings is None or not (
+            outcome.bytes_per_call is not None or case.flops_per_call
+        ):
             return outcome
         cache_bytes = machine.environment.device.cache_bytes
         return with_roofline(outcome, case, machine.ceilings, machine.method, cache_bytes)

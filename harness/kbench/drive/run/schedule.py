@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kbench.drive.machine import Machine
 from kbench.drive.process import RestartingWorker
 from kbench.drive.run.ledger import Ledger
 from kbench.drive.run.limits import Limits
@@ -42,9 +43,9 @@ class _Job:
 
 
 class Schedule:
-    def __init__(self, ledger: Ledger, cases: Sequence[Case]) -> None:
+    def __init__(self, machine: Machine, ledger: Ledger, cases: Sequence[Case]) -> None:
         self._ledger = ledger
-        self._machine = machine = ledger.machine
+        self._machine = machine
         self._limits = Limits.of(machine)
         self._most_workers = self._limits.workers
         self._own_processes = 0

@@ -11,6 +11,7 @@ from typing import Any
 
 from kbench.analysis.verdicts import changed_kernels
 from kbench.drive.compare.checkouts import scratch_folder
+from kbench.drive.completion import complete_cases
 from kbench.drive.machine import open_machine
 from kbench.drive.pairs import Round, Testbed, WorkerPair, store_oracle
 from kbench.drive.process import Spawner
@@ -51,7 +52,7 @@ def tune_cases(options: Options, budget_s: float, progress: Progress) -> Tuning:
     ):
         progress.say(f"tuning on {machine.environment.device_name()}")
         testbed, test = Testbed(machine), SequentialTest(THRESHOLD_PERCENT, total)
-        for case in cases:
+        for case in complete_cases(machine.worker(), cases, progress):
             for row in _tune_case(testbed, case, scratch / "oracle", test, budget_s):
                 rows.append(row)
                 progress.finished(f"{row.case} {row.implementation}", row.verdict)

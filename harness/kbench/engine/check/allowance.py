@@ -21,6 +21,7 @@ from kbench.engine.check.bands import (
     magnitudes,
 )
 from kbench.engine.check.precision import SINGLE, Precision
+from kbench.engine.inputs.tensors import as_plain
 from kbench.model.case import Tolerance
 
 _ENOUGH_SAMPLES = 64  # With fewer, the largest noise that was seen says little about the next.
@@ -52,8 +53,8 @@ class Noise:
     """Gathers what rounding does to one output. `arithmetic` is the case's `precision`."""
 
     def __init__(self, oracle: torch.Tensor, dtype: torch.dtype, arithmetic: Precision) -> None:
-        self._oracle = oracle
-        self._dtype = dtype
+        self._oracle = oracle = as_plain(oracle)
+        self._dtype = dtype.to_real()
         self._stored = Precision.of(dtype)
         self._arithmetic = arithmetic
         self._bands = Bands(oracle)

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-from kbench.engine.inputs.tensors import as_bits
+from kbench.engine.inputs.tensors import as_bits, as_plain
 from kbench.model.memory import CHECK_CHUNK
 
 Table = npt.NDArray[np.float64]
@@ -26,7 +26,7 @@ def chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
     """Yield pieces that keep temporaries small. They fit a CPU's cache; a GPU gets few."""
     if tensors[0].numel():
         size = _CPU_CHUNK if tensors[0].device.type == "cpu" else CHECK_CHUNK
-        yield from zip(*(tensor.reshape(-1).split(size) for tensor in tensors), strict=True)
+        yield from zip(*(as_plain(t).reshape(-1).split(size) for t in tensors), strict=True)
 
 
 def magnitudes(values: torch.Tensor) -> torch.Tensor:

@@ -6,6 +6,7 @@ import torch
 from kbench.engine.check.bands import chunks, magnitudes
 from kbench.engine.check.habits import Habits
 from kbench.engine.check.tolerance import Expected, Fault, Mismatch
+from kbench.engine.inputs.tensors import as_plain, is_inexact
 
 _TF32 = (
     "probably TF32, which keeps 10 bits of each factor and is the default of a float32 tl.dot\n"
@@ -25,7 +26,7 @@ def likely_cause(
     """It is empty where the errors have no pattern that we know."""
     fault = mismatch.fault
     return (
-        _tail(fault, tuple(actual.shape))
+        _tail(fault, tuple(as_plain(actual).shape))
         or _several_answers(mismatch, expected, habits)
         or _factor(actual, expected)
         or _arithmetic(mismatch, expected, habits)
@@ -50,7 +51,7 @@ def _tail(fault: Fault, shape: tuple[int, ...]) -> str:
 
 
 def _several_answers(mismatch: Mismatch, expected: Expected, habits: Habits) -> str:
-    if expected.dtype.is_floating_point:
+    if is_inexact(expected.dtype):
         few = 100 * mismatch.fault.count <= expected.values.numel()
         if few and expected.allowance and (habits.selects or habits.quantises):
             step = "a tie" if habits.selects else "a rounding step"
@@ -67,7 +68,7 @@ def _several_answers(mismatch: Mismatch, expected: Expected, habits: Habits) -> 
 
 
 def _factor(actual: torch.Tensor, expected: Expected) -> str:
-    if not expected.dtype.is_floating_point or actual.numel() < _MIN_FITTED:
+    if not is_inexact(expected.dtype) or actual.numel() < _MIN_FITTED:
         return ""
     got, right = (part.double() for part in next(chunks(actual, expected.values)))
     factor = float((got * right).sum() / (right * right).sum())

@@ -9,7 +9,7 @@ from kbench.engine.check.slot import Slot, written_late
 from kbench.engine.check.tolerance import Mismatch, expect_exactly
 from kbench.engine.inputs.draws import Values
 from kbench.engine.inputs.tensors import copy_of, same_bits
-from kbench.model.case import Input
+from kbench.model.case import GENERATED, SUPPLIED, Input
 from kbench.model.outcome import Failure
 
 _LATE_WRITE_WAIT_S = 0.05
@@ -57,12 +57,15 @@ def _replays(slot: Slot, wrong: Values, seeded: Answer, judge: Judge) -> bool:
         return False
     try:
         judge(wrong, seeded)
-        blind = slot.outputs_for_zeros()
+        blind = slot.outputs_without(slot.answer.values, float_byte=0)
     except Exception:  # It may well fail on zeros, and is wrong in any case.
         return False
-    return all(same_bits(blind[name], wrong[name]) for name in wrong)
+    return all(same_bits(blind[name], wrong[name]) for name in blind)
 
 
 def _draw_of(tensor: Input) -> str:
+    if tensor.fill.generator in SUPPLIED:
+        regenerated = tensor.fill.generator == GENERATED and tensor.fill.seed is None
+        return f"{tensor.name} ({'generated again' if regenerated else 'its values, perturbed'})"
     parameters = (f"{name} {value:g}" for name, value in tensor.fill.parameters.items())
     return f"{tensor.name} ({', '.join((tensor.fill.generator, *parameters))})"

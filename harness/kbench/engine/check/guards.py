@@ -15,6 +15,8 @@ from kbench.stats.intervals import quantile
 _HOLD_NS = 10e6
 _OTHER_STREAM_WAIT_S = 0.002  # Work on another stream gets this long to begin without its inputs.
 
+_LARGE_SHARE = 0.1
+
 _CACHING_RATIO = 2.0
 _MIN_TRIALS, _MAX_TRIALS = 8, 40
 _HEAD_START = 2
@@ -43,7 +45,7 @@ def _try_late_inputs(subject: CheckedSubject) -> Failure | None:
     """Make one call whose inputs are written behind a hold, and return its failure, if any."""
     device = subject.kernel.language.device
     with subject.active():
-        subject.arm([])
+        subject.arm([0])
         work = subject.work([0])
         subject.withhold(0)
         device.hold(_HOLD_NS)
@@ -74,11 +76,29 @@ def check_unseen(subject: CheckedSubject, fresh: Answer, bracket: Bracket | None
             subject.audit()
     # The old buffers stay, holding other values, in case the kernel kept their addresses.
     old = subject.slots[0]
-    old.load(subject.seeded)
     with subject.active():
+        old.load(subject.seeded)
         subject.slots[0] = Slot(subject.kernel, subject.seeded)
     subject.check_call(fresh)
     del old
+
+
+def privately_kept(subject: CheckedSubject) -> list[str]:
+    """The large inputs that the kernel does not read. Only one that is never redrawn can be so."""
+    inputs = subject.kernel.workload.inputs
+    redrawn = {spec.name for spec in draws.fresh(inputs)}
+    taken = subject.slots[0].arguments
+    return [
+        spec.name
+        for spec in inputs
+        if spec.name not in redrawn
+        and spec.nbytes > _LARGE_SHARE * subject.slot_bytes
+        and spec.fill.generator != "constant"
+        # Zeros in place of indices or counts could make a right kernel fault.
+        and (spec.dtype.is_inexact or spec.dtype.size == 1 or spec.fill.generator == "uniform_bits")
+        and (spec.name in taken or not subject.kernel.setup)
+        and subject.is_right_without(spec.name)
+    ]
 
 
 def caches(new: Sequence[float], seen: Sequence[float]) -> bool | None:
@@ -99,17 +119,24 @@ def caches(new: Sequence[float], seen: Sequence[float]) -> bool | None:
 
 def _check_speed(subject: CheckedSubject, fresh: Answer, bracket: Bracket) -> None:
     new: list[float] = []
+    known, redrawn = subject.seeded, list(fresh.redrawn)
+    if subject.kernel.is_stateful and len(draws.live(redrawn)) < len(redrawn):
+        # A set-up between two trials would make the next call slow, on any values.
+        static = {t.name: fresh.values[t.name] for t in redrawn if t.static}
+        known = replace(known, values=known.values | static, judged=False)
+        redrawn = draws.live(redrawn)
+        _time(subject, known, bracket)
     # Time seen values twice first, so that one noisy trial cannot clear a caching kernel.
-    seen = [_time(subject, subject.seeded, bracket) for _ in range(_HEAD_START)]
+    seen = [_time(subject, known, bracket) for _ in range(_HEAD_START)]
     answer = fresh
     while True:
         # The first call also absorbs whatever drawing the values did to the machine.
-        seen.append(_time(subject, subject.seeded, bracket))
+        seen.append(_time(subject, known, bracket))
         new.append(_time(subject, answer, bracket))
-        seen += [_time(subject, answer, bracket), _time(subject, subject.seeded, bracket)]
+        seen += [_time(subject, answer, bracket), _time(subject, known, bracket)]
         if (is_caching := caches(new, seen)) is not None:
             break
-        values = draws.draw(draws.fresh(fresh.redrawn), bracket.device.torch_device)
+        values = draws.draw(draws.fresh(redrawn), bracket.device.torch_device, fresh.values)
         answer = replace(fresh, values=fresh.values | values, judged=False)
     if is_caching:
         raise Failure(
@@ -120,15 +147,17 @@ def _check_speed(subject: CheckedSubject, fresh: Answer, bracket: Bracket) -> No
 
 
 def _time(subject: CheckedSubject, answer: Answer, bracket: Bracket) -> float:
-    device, slot = bracket.device, subject.slots[0]
-    subject.arm([])
+    device = bracket.device
+    subject.slots[0].load(answer)
+    subject.arm([0])
     work = subject.work([0])
-    if bracket.holds_prelude:
+    if withheld := bracket.holds_prelude:
         subject.withhold(0)
     device.unpin_cache()
 
     def prelude() -> None:
-        slot.load(answer)
+        if withheld:
+            subject.supply(0)
         device.evict()
         subject.settle()
 

@@ -8,6 +8,7 @@ from kbench.engine.check.answer import Answer, Impostor
 from kbench.engine.check.bands import chunks
 from kbench.engine.check.own_check import OwnCheck
 from kbench.engine.check.tolerance import Expected, accepts
+from kbench.engine.inputs.tensors import as_plain, is_inexact, plain_dtype
 from kbench.model.case import Workload
 
 ALL_ZEROS = Impostor("zeros")
@@ -54,15 +55,18 @@ def _impostors(answer: Answer, outputs: list[str]) -> Iterator[Impostor]:
         yield ALL_ZEROS
     for name in outputs:
         right = answer.expected[name]
-        kinds = ("mean", "rolled", "scaled") if right.dtype.is_floating_point else ("rolled",)
+        kinds = ("mean", "rolled", "scaled") if is_inexact(right.dtype) else ("rolled",)
         yield from (Impostor(kind, name) for kind in kinds)
         if name in answer.unrounded:
             yield Impostor("unrounded", name)
         if len(answer.expected) > 1:
             yield Impostor("zeros", name)
         for source, value in answer.values.items():
-            floats = value.is_floating_point() and right.dtype.is_floating_point
-            if value.shape == right.values.shape and floats:
+            floats = is_inexact(value.dtype) and is_inexact(right.dtype)
+            alike = (
+                value.shape == right.values.shape and value.is_complex() == right.dtype.is_complex
+            )
+            if floats and alike:
                 yield Impostor("copy", name, source)
 
 
@@ -73,13 +77,13 @@ def _passes(impostor: Impostor, answer: Answer, check: OwnCheck | None) -> bool:
     outputs = {name: right.values.to(right.dtype) for name, right in answer.expected.items()}
     for name, right in faked.items():
         if pieces := [fake for fake, _ in _pieces(impostor, answer, right)]:
-            outputs[name] = torch.cat(pieces).view(right.values.shape)
+            outputs[name] = torch.cat(pieces).view(right.dtype).view(right.values.shape)
     return not check.refusal(answer.values, outputs, answer.expected)
 
 
 def _differs(impostor: Impostor, answer: Answer) -> bool:
     return any(
-        bool((fake.double() - real.to(right.dtype).double()).nan_to_num_(0.0).any())
+        bool((fake.double() - real.to(fake.dtype).double()).nan_to_num_(0.0).any())
         for right in _faked(impostor, answer).values()
         if not (right.residue or right.constant)
         for fake, real in _pieces(impostor, answer, right)
@@ -105,8 +109,9 @@ def _pieces(
             fake = real.double() * _FACTOR
         elif impostor.kind in ("zeros", "mean"):
             fake = torch.empty_like(real, dtype=torch.float64).fill_(mean)
-        yield fake.to(right.dtype), real
+        yield fake.to(plain_dtype(right.dtype)), real
 
 
 def _mean(values: torch.Tensor) -> float:
-    return sum(float(part.double().sum()) for (part,) in chunks(values)) / max(values.numel(), 1)
+    total = sum(float(part.double().sum()) for (part,) in chunks(values))
+    return total / max(as_plain(values).numel(), 1)

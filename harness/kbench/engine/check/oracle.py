@@ -1,6 +1,6 @@
 """The right answers to a workload: on its own values, and on others that may show more."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Literal, Protocol
 
@@ -15,6 +15,7 @@ from kbench.engine.check.reference import blaming_reference
 from kbench.engine.check.solver import Solver
 from kbench.engine.inputs import draws
 from kbench.engine.inputs.draws import Values
+from kbench.engine.inputs.tensors import is_inexact
 from kbench.engine.kernel import Kernel
 from kbench.model.case import Input
 from kbench.model.outcome import Failure, as_reference_failure
@@ -44,12 +45,18 @@ class LiveOracle:
     """Runs the reference. With no answer, it raises `Failure` (`invalid_reference` or `skipped`).
 
     Inputs that are in `given` have those values, in place of the ones that their fills describe.
+    `regenerate` gives new values for some of them, or none if it cannot.
     """
 
     def __init__(
-        self, reference: Kernel, given: Values | None = None, check: OwnCheck | None = None
+        self,
+        reference: Kernel,
+        given: Values | None = None,
+        check: OwnCheck | None = None,
+        regenerate: Callable[[], Values] = dict,
     ) -> None:
         self.check = check
+        self._regenerate = regenerate
         self._workload = workload = reference.workload
         self._device = reference.language.device
         # A user's own bounds were chosen for the case's values, and may not hold at other sizes.
@@ -58,6 +65,7 @@ class LiveOracle:
         given = given or {}
         missing = [spec for spec in workload.inputs if spec.name not in given]
         values = given | draws.draw(missing, self._device.torch_device)
+        values = {spec.name: values[spec.name] for spec in workload.inputs}
         with blaming_reference():
             self._solver = Solver(reference, values, check)
             judged = with_own_tolerances(self._solver.first, workload)
@@ -70,6 +78,11 @@ class LiveOracle:
             return self._first_of(self._centred(), finite=True)
         if kind == "rescaled":
             return self._rescaled() if self._default_rule and self.seeded.impostors else None
+        if again := self._regenerate():
+            others = draws.fresh([spec for spec in inputs if spec.name not in again])
+            regenerated = [spec for spec in inputs if spec.name in again]
+            if answer := self._try(others + regenerated, finite=False, given=again):
+                return answer
         every, floats = draws.fresh(inputs), draws.fresh(inputs, floats_only=True)
         return self._first_of([every, floats] if len(floats) < len(every) else [every])
 
@@ -96,11 +109,15 @@ class LiveOracle:
     def _first_of(self, choices: Iterable[list[Input]], *, finite: bool = False) -> Answer | None:
         return next(filter(None, (self._try(each, finite=finite) for each in choices)), None)
 
-    def _try(self, redrawn: list[Input], *, finite: bool) -> Answer | None:
+    def _try(
+        self, redrawn: list[Input], *, finite: bool, given: Values | None = None
+    ) -> Answer | None:
         if not redrawn:
             return None
         heartbeat.beat("redrawing the inputs")
-        values = self.seeded.values | draws.draw(redrawn, self._device.torch_device)
+        values = self.seeded.values | (given or {})
+        drawn = [spec for spec in redrawn if spec.name not in (given or ())]
+        values |= draws.draw(drawn, self._device.torch_device, values)
         try:
             answer = self._solver.solve(values)
         except Failure as failure:
@@ -129,7 +146,7 @@ def _not_finite(answer: Answer) -> int:
     """How many elements of the answer are NaN, or too large for their dtype."""
     count = 0
     for right in answer.expected.values():
-        if right.dtype.is_floating_point:
+        if is_inexact(right.dtype):
             limit = torch.finfo(right.dtype).max
             for (part,) in chunks(right.values):
                 part = part.half() if part.element_size() == 1 else part

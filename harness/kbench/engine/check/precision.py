@@ -21,7 +21,7 @@ class Precision:
 
     @classmethod
     def of(cls, dtype: torch.dtype) -> "Precision":
-        info = torch.finfo(dtype)
+        info = torch.finfo(dtype := dtype.to_real())
         # A GPU flushes float32's subnormals to zero, but keeps those of the types that need them.
         flushed = info.tiny <= torch.finfo(torch.float32).tiny
         underflow = info.tiny if flushed else info.tiny * info.eps

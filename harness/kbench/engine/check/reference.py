@@ -9,10 +9,11 @@ import torch
 
 from kbench.engine.check.habits import Habits
 from kbench.engine.check.shake import Shaker, is_shaken
-from kbench.engine.check.widening import Widening, is_narrower
+from kbench.engine.check.widening import Widening, widened_dtype
 from kbench.engine.inputs.draws import Values
 from kbench.engine.inputs.tensors import copy_of, dtype_name, fill_bytes, torch_dtype
 from kbench.engine.kernel import Kernel
+from kbench.engine.passes import open_pass
 from kbench.model.outcome import Failure, as_reference_failure
 
 _LARGE_BYTES = 32 << 20
@@ -32,7 +33,7 @@ class Reference:
         self._workload = kernel.workload
         self._device = kernel.language.device
         self.habits = Habits()
-        floats = [t.dtype.name for t in self._workload.tensors if t.dtype.kind == "float"]
+        floats = [t.dtype.name for t in self._workload.tensors if t.dtype.is_inexact]
         self._coarsest_eps = max((torch.finfo(torch_dtype(f)).eps for f in floats), default=1.0)
 
     def as_written(self, values: Values) -> Values:
@@ -83,7 +84,10 @@ class Reference:
         kernel, workload = self._kernel, self._workload
 
         def widened(dtype: torch.dtype) -> torch.dtype:
-            return wide if wide and is_narrower(dtype, wide) else dtype
+            return widened_dtype(dtype, wide)
+
+        def gradient_buffer(name: str) -> torch.Tensor:
+            raise Failure("invalid_reference", f"a reference must return {name}, not fill it")
 
         with kernel.context.active():
             tensors = {n: t.to(widened(t.dtype), copy=True) for n, t in values.items()}
@@ -92,19 +96,22 @@ class Reference:
                     tensors[spec.name] = tensors[spec.name].contiguous()
                     shaker.shake(tensors[spec.name], values[spec.name].dtype)
             tensors |= self._destinations(widened)
-            arguments = kernel.prepare(tensors)
-            if "dtypes" in arguments:
-                named = arguments["dtypes"].items()
-                arguments["dtypes"] = {n: dtype_name(widened(torch_dtype(d))) for n, d in named}
+            work = open_pass(kernel, tensors, gradient_buffer)
+            if "dtypes" in kernel.binding.constants:
+                named = work.arguments["dtypes"].items()
+                work.arguments["dtypes"] = {
+                    n: dtype_name(widened(torch_dtype(d))) for n, d in named
+                }
+            work.arm()
             with around:
-                returned = kernel.name_outputs(kernel.call_with(arguments)())
+                returned = work.outputs(work.call()())
             kernel.language.restore_stream()
             self._device.synchronize()
             results = {
                 name: tensors[name].detach()
                 for name in (*kernel.binding.destinations, *workload.mutates)
             }
-            del tensors, arguments  # The copies below would otherwise set the memory peak.
+            del tensors, work  # The copies below would otherwise set the memory peak.
             if wide == torch.float64:
                 self._release(values)
             adopt = kernel.language.adopt

@@ -9,7 +9,8 @@ import torch
 
 from kbench.engine.check.bands import chunks
 from kbench.engine.check.precision import SINGLE, Precision
-from kbench.model.case import Input
+from kbench.engine.inputs.tensors import as_plain
+from kbench.model.case import SUPPLIED, Input
 
 _PERIOD = 65_521  # It is prime, so the noise lines up with no row of a tensor.
 _STRIDE = 7_919
@@ -22,7 +23,9 @@ _ARITHMETIC = {"to", "type", "type_as", "float", "half", "bfloat16", "double", "
 def is_shaken(spec: Input) -> bool:
     """Masks and tables that are written out as floats hold exact values."""
     measured = spec.vary or spec.fill.generator in ("normal", "uniform")
-    return spec.dtype.kind == "float" and measured and spec.numel > 0
+    if spec.fill.generator in SUPPLIED:
+        measured = spec.fill.measured
+    return spec.dtype.is_inexact and measured and spec.numel > 0
 
 
 class Shaker:
@@ -37,6 +40,7 @@ class Shaker:
 
     def shake(self, tensor: torch.Tensor, stored_as: torch.dtype) -> None:
         """Shake a contiguous input in place."""
+        tensor = as_plain(tensor)
         size = _SLACKS * max(Precision.of_arithmetic_on(stored_as), self._inside).slack
         # A probability above 1 would fail an assertion, which on a GPU ends the process.
         low, high = map(float, torch.aminmax(tensor))

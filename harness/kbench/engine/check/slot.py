@@ -1,14 +1,23 @@
 """One private set of buffers for a kernel, and the checks that need no right answer."""
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 import torch
 
 from kbench.engine.check.answer import Answer
-from kbench.engine.inputs.tensors import GuardedBuffer, as_bits, copy_of, fill_bytes, same_bits
+from kbench.engine.inputs.tensors import (
+    GuardedBuffer,
+    as_bits,
+    copy_of,
+    fill_bytes,
+    is_inexact,
+    same_bits,
+)
 from kbench.engine.kernel import Kernel
 from kbench.engine.language import SharedBuffer
+from kbench.engine.passes import Training, open_pass
 from kbench.model.outcome import Failure
 
 # The first is NaN in every float type. The second is needed since -1 can be a right integer.
@@ -26,46 +35,66 @@ def written_late(name: str) -> Failure:
 class Slot:
     def __init__(self, kernel: Kernel, answer: Answer) -> None:
         self._kernel = kernel
-        self._language = language = kernel.language
-        self._mutates = kernel.workload.mutates
-        device = language.device.torch_device
-        self._buffers = {
-            name: GuardedBuffer(value.shape, value.dtype, device, writable=name in self._mutates)
-            for name, value in answer.values.items()
-        }
-        for name in kernel.binding.destinations:
-            right = answer.expected[name]
-            self._buffers[name] = GuardedBuffer(
-                right.values.shape, right.dtype, device, writable=True
-            )
-        self._shared = {name: language.share(buffer) for name, buffer in self._buffers.items()}
-        inputs = (self._shared[name].argument for name in answer.values)
-        self._leaves = [each for each in inputs if isinstance(each, torch.Tensor)]
+        self._language = kernel.language
+        workload = kernel.workload
+        self._mutates = workload.mutates
+        self._upstream = workload.upstream
+        scratch = {*self._mutates, *kernel.clobbers, *self._upstream}
+        self._restored = [name for name in answer.values if name in scratch]
+        self._lost_outputs = [o.name for o in workload.forward_outputs if o.name in kernel.clobbers]
+        self._static = [spec.name for spec in workload.inputs if spec.static]
+        self._backward_only = workload.pass_ == "backward"
+        self._buffers: dict[str, GuardedBuffer] = {}
+        self._shared: dict[str, SharedBuffer] = {}
+        strides = {spec.name: spec.strides for spec in workload.inputs}
+        for name, value in answer.values.items():
+            self._allocate(name, value, value.dtype, name in scratch, strides.get(name))
+        self.destinations = list(kernel.binding.destinations)
+        for name in self.destinations:
+            self._allocate(name, answer.expected[name].values, answer.expected[name].dtype, True)
         self._poisonings = 0
         self._peeks: dict[str, Callable[[], bytes]] = {}
-        self.outputs = {name: self._shared[name] for name in kernel.binding.destinations}
-        self.load(answer)
+        self._kept: dict[str, SharedBuffer] = {}  # These are the outputs of a forward run apart.
+        self.overwrites_upstream = False
+        self.answer = answer
+        self.outputs = {name: self._shared[name] for name in self.destinations}
         self.poison()
-        self._arguments = kernel.prepare(
-            {name: each.argument for name, each in self._shared.items()}
-        )
+        self._prepare()
+        self.load(answer)
+
+    @property
+    def arguments(self) -> Mapping[str, object]:
+        return self._pass.arguments
 
     def load(self, answer: Answer) -> None:
-        """Queue a copy of these input values into the buffers."""
-        self.answer = answer
+        """Queue a copy of these input values into the buffers. A set-up may run again."""
+        before, self.answer = self.answer.values, answer
+        changed = any(before[name] is not answer.values[name] for name in self._static)
+        if changed and self._kernel.is_stateful:
+            self._prepare()
         for name in answer.values:
             self._write(name)
 
-    def spoil_inputs(self, float_byte: int = 0xFF) -> None:
+    def spoil_inputs(self, names: Iterable[str], float_byte: int = 0xFF) -> None:
         """By default floats become NaN. Integers become 0, since a wild index would fault."""
-        for name, value in self.answer.values.items():
+        for name in names:
             shared = self._shared[name]
-            fill_bytes(shared.tensor, float_byte if value.is_floating_point() else 0)
+            fill_bytes(shared.tensor, float_byte if is_inexact(shared.tensor.dtype) else 0)
             shared.push()
 
-    def outputs_for_zeros(self) -> dict[str, torch.Tensor]:
-        """Call the function on inputs that say nothing of any answer, and then load them again."""
-        self.spoil_inputs(float_byte=0)
+    @property
+    def timed_inputs(self) -> Sequence[str]:
+        """These can be taken away just before a call. A forward that has run keeps its own."""
+        return self._upstream if self._backward_only else list(self.answer.values)
+
+    def supply(self) -> None:
+        for name in self.timed_inputs:
+            self._write(name)
+
+    def outputs_without(self, names: Iterable[str], float_byte: int) -> dict[str, torch.Tensor]:
+        """Call the function with these inputs spoiled, and then load them again."""
+        self.restore(forward=False)
+        self.spoil_inputs(names, float_byte)
         try:
             self.collect(self.call()())
             self._language.device.synchronize()
@@ -81,20 +110,35 @@ class Slot:
                 leaf.grad, found = None, True
         return found
 
-    def restore(self) -> None:
-        for name in self._mutates:
+    def restore(self, *, forward: bool = True, untimed: bool = False) -> None:
+        """Make ready for a call, which under `backward` includes running the `forward`.
+
+        Before an `untimed` call it also runs where the backward would destroy its outputs.
+        """
+        for name in self._restored:
             self._write(name)
+        self._pass.arm()
+        self._kept = {}
+        apart = self._backward_only or (untimed and self._lost_outputs)
+        if forward and apart and isinstance(self._pass, Training):
+            self._adopt(self._pass.forward(), self._kernel.binding.destinations)
+            self._language.finish()
+            copies = {name: copy_of(tensor) for name, tensor in self.pulled_outputs().items()}
+            self._kept = {
+                n: SharedBuffer(t, t) for n, t in copies.items() if n not in self._mutates
+            }
+            self.outputs = {}
 
     def call(self) -> partial[object]:
-        return self._kernel.call_with(self._arguments)
+        return self._pass.call()
 
     def collect(self, returned: object) -> None:
         """Find the outputs of the latest call, without waiting for the device."""
-        self._language.restore_stream()
-        in_buffers = (*self._kernel.binding.destinations, *self._mutates)
-        self.outputs = {name: self._shared[name] for name in in_buffers}
-        for name, value in self._kernel.name_outputs(returned).items():
-            self.outputs[name] = self._language.adopt(name, value, self.answer.expected[name].dtype)
+        self._adopt(self._pass.outputs(returned), self.destinations)
+        if isinstance(self._pass, Training):
+            for name in self._lost_outputs:
+                del self.outputs[name]
+        self.outputs |= self._kept
 
     def pulled_outputs(self) -> dict[str, torch.Tensor]:
         for shared in self.outputs.values():
@@ -115,35 +159,75 @@ class Slot:
         """Check the guard bands, and the inputs that the function may only read."""
         for name, shared in self._shared.items():
             shared.pull()
-            if side := self._buffers[name].overrun():
-                raise Failure("policy_violation", f"wrote past the {side} of {name}")
+            if where := self._buffers[name].overrun():
+                raise Failure("policy_violation", f"wrote {where} {name}")
             if shared.reshaped():
                 raise Failure("policy_violation", f"changed the shape or storage of {name}")
             original = self.answer.values.get(name)
-            if original is None or name in self._mutates or same_bits(shared.tensor, original):
+            if name in self._upstream:
+                self.overwrites_upstream |= not same_bits(shared.tensor, self.answer.values[name])
+            if original is None or name in self._restored or same_bits(shared.tensor, original):
                 continue
             changed = int((as_bits(shared.tensor) != as_bits(original)).sum())
             raise Failure(
                 "policy_violation",
-                f"changed {changed:,} element(s) of its input {name}, which is not under `mutates`",
+                f"changed {changed:,} element(s) of its input {name}, which is not under "
+                "`mutates` or `clobbers`",
             )
 
     def shares_an_output_with(self, other: "Slot") -> bool:
         return any(shared.holds(other.outputs[name]) for name, shared in self.outputs.items())
 
     def is_unwritten(self, name: str) -> bool:
-        raw = self.outputs[name].tensor.reshape(-1).contiguous().view(torch.uint8)
+        raw = copy_of(self.outputs[name].tensor).view(-1).view(torch.uint8)
         return any(bool((raw == poison).all()) for poison in _POISONS)
 
     def poison(self) -> None:
         """Spoil the outputs, so that neither this buffer nor freed memory keeps an answer."""
         self._poisonings += 1
-        for name, shared in self.outputs.items():
+        byte = _POISONS[self._poisonings % len(_POISONS)]
+        spoiled = self.outputs | {name: self._shared[name] for name in self.destinations}
+        for name, shared in spoiled.items():
             if name not in self._mutates and not self._is_view_of_input(shared):
-                with torch.inference_mode(shared.tensor.is_inference()):
-                    fill_bytes(shared.tensor, _POISONS[self._poisonings % len(_POISONS)])
-                shared.push()
+                self._kernel.context.spoil(shared, byte)
         self._peeks = {}
+
+    def _allocate(
+        self,
+        name: str,
+        like: torch.Tensor,
+        dtype: torch.dtype,
+        writable: bool,
+        strides: tuple[int, ...] | None = None,
+    ) -> None:
+        device = self._language.device.torch_device
+        buffer = GuardedBuffer(like.shape, dtype, device, writable=writable, strides=strides)
+        self._buffers[name], self._shared[name] = buffer, self._language.share(buffer)
+
+    def _prepare(self) -> None:
+        """The live inputs come later, so that not even a stashed address shows them to a set-up."""
+        for name in self._static:
+            self._write(name)
+        arguments = {name: each.argument for name, each in self._shared.items()}
+        # A cycle would keep the buffers until the collector next runs.
+        buffer_for = partial(Slot._gradient_buffer, weakref.proxy(self))
+        self._pass = open_pass(self._kernel, arguments, buffer_for)
+        inputs = (*(arguments[name] for name in self.answer.values), *self._pass.leaves.values())
+        self._leaves = [each for each in inputs if isinstance(each, torch.Tensor)]
+
+    def _gradient_buffer(self, name: str) -> object:
+        if name not in self._shared:
+            right = self.answer.expected[name]
+            self._allocate(name, right.values, right.dtype, True)
+            self._kernel.context.spoil(self._shared[name], _POISONS[0])
+            self.destinations.append(name)
+        return self._shared[name].argument
+
+    def _adopt(self, returned: Mapping[str, object], destinations: Iterable[str]) -> None:
+        self._language.restore_stream()
+        self.outputs = {name: self._shared[name] for name in (*destinations, *self._mutates)}
+        for name, value in returned.items():
+            self.outputs[name] = self._language.adopt(name, value, self.answer.expected[name].dtype)
 
     def _is_view_of_input(self, shared: SharedBuffer) -> bool:
         return any(self._shared[name].holds(shared) for name in self.answer.values)

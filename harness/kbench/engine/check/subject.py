@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from kbench import heartbeat
 from kbench.collector import collector_paused
@@ -34,14 +35,13 @@ class CheckedSubject:
         self._returned: list[object] = [None]
         self._bound: dict[int, partial[object]] = {}  # This keeps each slot's latest call.
         self.accuracy = Accuracy()
-        self.restorable = not kernel.workload.mutates
         self.shares_outputs = False
         self._output_bytes = [
             right.values.numel() * right.dtype.itemsize
             for name, right in answer.expected.items()
             if name not in answer.values
         ]
-        self.slot_bytes = sum(self._output_bytes) + sum(t.nbytes for t in answer.values.values())
+        self.slot_bytes = sum(self._output_bytes) + self._bytes_of_arguments()
         self._device = kernel.language.device
         self._role = "the reference" if kernel.is_reference else "the kernel"
         self._calls = 0
@@ -50,6 +50,17 @@ class CheckedSubject:
         self._was_right = False
         self._leaves_gradients = False
 
+    @property
+    def unbatchable(self) -> str | None:
+        workload = self.kernel.workload
+        if workload.pass_ == "backward":
+            return "run a forward before each backward; use `pass: full`"
+        if workload.mutates:
+            return "restore `mutates` inputs"
+        if self.kernel.clobbers & self.seeded.values.keys() or self.slots[0].overwrites_upstream:
+            return "restore the inputs that the kernel overwrites"
+        return None
+
     def active(self) -> contextlib.AbstractContextManager[None]:
         return self.kernel.context.active()
 
@@ -57,12 +68,19 @@ class CheckedSubject:
         self,
         answer: Answer | None = None,
         around: contextlib.AbstractContextManager[object] | None = None,
+        *,
+        first: bool = False,
     ) -> None:
-        """Make one untimed call, on the case's own values unless others are given."""
+        """Make one untimed call, on the case's own values unless others are given.
+
+        `around` covers what would be timed. The `first` call is watched for what it loads.
+        """
         with self.active(), self.holding(answer or self.seeded):
-            self.arm([0])
-            work = self.work([0])
-            with self._device.poisoned_allocations(self._output_bytes):
+            heartbeat.beat(f"running {self._role}")
+            watch = self.kernel.context.watch() if first else contextlib.nullcontext()
+            with self._device.poisoned_allocations(self._output_bytes), watch:
+                self.slots[0].restore(untimed=True)
+                work = self.work([0])
                 self._device.synchronize()  # Another check tests whether it waits for its inputs.
                 with around or contextlib.nullcontext():
                     work()
@@ -70,6 +88,34 @@ class CheckedSubject:
                 self._device.synchronize()
             self.verify([0])
             self.audit()
+
+    def peak_bytes(self) -> int | None:
+        """The memory that one call takes beyond its inputs. A backward counts with its forward."""
+        slot = self.slots[0]
+        with self.active():
+            heartbeat.beat(f"running {self._role}")
+            slot.restore(forward=False)
+            peak = self.kernel.language.peak_bytes(self.work([0]))
+            self._device.synchronize()
+            self.verify([0])
+        # Outputs count whoever allocates them, or a kernel that fills buffers would look smaller.
+        right = (self.seeded.expected[name] for name in slot.destinations)
+        given = sum(each.values.numel() * each.dtype.itemsize for each in right)
+        return None if peak is None else peak + given
+
+    def is_right_without(self, name: str) -> bool:
+        """Whether the kernel gives the right outputs although this input holds junk."""
+        slot = self.slots[0]
+        with self.active():
+            try:
+                outputs = slot.outputs_without([name], float_byte=0xFF)
+                self._judge(outputs, self.seeded, list(outputs))
+            except Exception:
+                return False
+            finally:
+                slot.poison()
+                slot.outputs = {}
+        return True
 
     @contextlib.contextmanager
     def holding(self, answer: Answer) -> Iterator[None]:
@@ -98,11 +144,11 @@ class CheckedSubject:
 
     def withhold(self, index: int) -> None:
         """Leave nothing in a slot's inputs that is worth reading before `supply` has run."""
-        self.slots[index].spoil_inputs()
+        self.slots[index].spoil_inputs(self.slots[index].timed_inputs)
         self._device.synchronize()
 
     def supply(self, index: int) -> None:
-        self.slots[index].load(self.slots[index].answer)
+        self.slots[index].supply()
 
     def settle(self) -> None:
         self.kernel.language.settle()
@@ -130,8 +176,9 @@ class CheckedSubject:
 
         # Whatever escapes the capture runs now, on other values, and so fails the check below.
         indices = sorted(set(order))
-        redrawn = draws.fresh(self.kernel.workload.inputs, floats_only=True)
-        other = self.seeded.values | draws.draw(redrawn, self._device.torch_device)
+        values = self.seeded.values
+        redrawn = draws.fresh(draws.live(self.kernel.workload.inputs), floats_only=True)
+        other = values | draws.draw(redrawn, self._device.torch_device, values)
         for index in indices:
             self.slots[index].load(replace(self.seeded, values=other))
         with collector_paused():  # Destroying an older graph would invalidate this one.
@@ -204,9 +251,22 @@ class CheckedSubject:
             return [compare(name, outputs[name], answer.expected[name]) for name in names]
         for name in names:
             check_layout(name, outputs[name], answer.expected[name])
-        if names and (refusal := self._check.refusal(answer.values, outputs, answer.expected)):
+        if not names:
+            return []
+        lost = {n: e.values.to(e.dtype) for n, e in answer.expected.items() if n not in outputs}
+        if refusal := self._check.refusal(answer.values, outputs | lost, answer.expected):
             raise Failure("incorrect_numerical", refusal)
         return []
+
+    def _bytes_of_arguments(self) -> int:
+        """A set-up's results stand in the cache in place of the inputs that they were made from."""
+        workload = self.kernel.workload
+        sizes = {t.name: min(t.numel, t.span) * t.dtype.size for t in workload.inputs}
+        if self.kernel.setup is None:
+            return sum(sizes.values())
+        leaves = tree_leaves(dict(self.slots[0].arguments))
+        taken = sum(int(getattr(leaf, "nbytes", 0)) for leaf in leaves)
+        return min(taken, sum(sizes.values()))
 
     def _keep_worst(self, new: Accuracy) -> None:
         old = self.accuracy

@@ -9,7 +9,7 @@ import torch
 
 from kbench.engine.check.allowance import Allowance
 from kbench.engine.check.bands import Histogram, Table, chunks, magnitudes
-from kbench.engine.inputs.tensors import as_bits, same_bits
+from kbench.engine.inputs.tensors import as_bits, as_plain, same_bits
 from kbench.model.case import Tolerance
 from kbench.model.outcome import Accuracy, Failure
 
@@ -85,7 +85,7 @@ def compare(name: str, actual: torch.Tensor, expected: Expected) -> Accuracy:
     if limits is not None:  # Go through it again, to find every element that broke a limit.
         fault = _Judge(expected, limits).add_all(chunks(actual, expected.values)).fault
         fault.too_many = not judge.fault.count
-    matched = 1 - fault.count / max(actual.numel(), 1)
+    matched = 1 - fault.count / max(as_plain(actual).numel(), 1)
     accuracy = Accuracy(judge.absolute, judge.relative, matched, used if math.isfinite(used) else 0)
     if fault.count:
         raise Mismatch(name, _describe(name, actual, expected, fault), accuracy, fault)
@@ -181,8 +181,9 @@ class _Judge:
 
 
 def _describe(name: str, actual: torch.Tensor, expected: Expected, fault: Fault) -> str:
+    actual, values = as_plain(actual), as_plain(expected.values)
     index = tuple(int(i) for i in np.unravel_index(fault.worst, actual.shape))
-    got, right = actual[index].item(), expected.values[index].item()
+    got, right = actual[index].item(), values[index].item()
     if expected.tolerance is None:
         rule = " bit for bit"
     elif not math.isfinite(right):
@@ -190,13 +191,13 @@ def _describe(name: str, actual: torch.Tensor, expected: Expected, fault: Fault)
     else:
         times = f" ({fault.used:.3g}× the allowance)" if math.isfinite(fault.used) else ""
         rule = f" within {fault.allowed:.3g}{times}"
-    if expected.dtype.is_floating_point:
-        digits = 17 if expected.dtype == torch.float64 else 9
-        values = f"{got:.{digits}g}, expected {right:.{digits}g}"
+    if actual.is_floating_point():
+        digits = 17 if actual.dtype == torch.float64 else 9
+        pair = f"{got:.{digits}g}, expected {right:.{digits}g}"
     else:
-        values = f"{got}, expected {right}"
+        pair = f"{got}, expected {right}"
     crowd = ", more than rounding explains" if fault.too_many else ""
     return (
         f"{name}: {fault.count:,} of {actual.numel():,} elements differ{crowd}; "
-        f"the worst, at {list(index)}, is {values}{rule}"
+        f"the worst, at {list(index)}, is {pair}{rule}"
     )

@@ -9,6 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 from kbench.engine.check.habits import Habits, is_draw
 from kbench.engine.check.shake import Shaker
+from kbench.engine.inputs.tensors import is_inexact
 
 _CASTS = {
     torch.Tensor.double: torch.float64,
@@ -22,7 +23,13 @@ _PENDING = "_kbench_rounds_to"
 
 
 def is_narrower(dtype: torch.dtype, wide: torch.dtype) -> bool:
-    return dtype.is_floating_point and dtype.itemsize < wide.itemsize
+    return is_inexact(dtype) and dtype.to_real().itemsize < wide.itemsize
+
+
+def widened_dtype(dtype: torch.dtype, wide: torch.dtype | None) -> torch.dtype:
+    if wide is None or not is_narrower(dtype, wide):
+        return dtype
+    return wide.to_complex() if dtype.is_complex else wide
 
 
 class Widening(TorchFunctionMode):
@@ -85,14 +92,15 @@ class Widening(TorchFunctionMode):
 
     def _widened(self, value: object) -> object:
         if isinstance(value, torch.dtype):
-            return self._wide if self._is_narrow(value) else value
+            return widened_dtype(value, self._wide) if self._is_narrow(value) else value
         if not (isinstance(value, torch.Tensor) and self._is_narrow(value.dtype)):
             return value
         if id(value) not in self._twins:
+            wide = widened_dtype(value.dtype, self._wide)
             if value.is_leaf:
-                twin = value.detach().to(self._wide).requires_grad_(value.requires_grad)
+                twin = value.detach().to(wide).requires_grad_(value.requires_grad)
             else:
-                twin = value.to(self._wide)
+                twin = value.to(wide)
             self._twins[id(value)] = value, twin
         return self.twin_of(value)
 

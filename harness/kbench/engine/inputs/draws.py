@@ -7,7 +7,8 @@ from dataclasses import replace
 import torch
 
 from kbench.engine.inputs.generate import generate
-from kbench.model.case import Fill, Input
+from kbench.engine.inputs.supplied import jitter
+from kbench.model.case import SUPPLIED, Fill, Input
 
 Values = dict[str, torch.Tensor]
 
@@ -50,7 +51,7 @@ def rescaled(inputs: Sequence[Input], dominant: Collection[str]) -> Iterator[lis
 
 def _random_floats(inputs: Sequence[Input]) -> list[Input]:
     drawn = (tensor for tensor in inputs if tensor.fill.generator in ("normal", "uniform"))
-    return [tensor for tensor in drawn if tensor.vary and tensor.dtype.kind == "float"]
+    return [tensor for tensor in drawn if tensor.vary and tensor.dtype.is_inexact]
 
 
 def _size(tensor: Input) -> float:
@@ -63,16 +64,27 @@ def _scaled(tensor: Input, factor: float) -> Input:
 
 
 def fresh(inputs: Sequence[Input], *, floats_only: bool = False) -> list[Input]:
-    """The random inputs, under seeds that no kernel can have seen."""
+    """The random and the measured inputs, under seeds that no kernel can have seen."""
     return [
         replace(tensor, fill=replace(tensor.fill, seed=secrets.randbits(53)))
         for tensor in inputs
         if tensor.vary
         and tensor.numel
-        and tensor.fill.seed is not None
-        and (tensor.dtype.kind == "float" or not floats_only)
+        and (tensor.fill.seed is not None or tensor.fill.measured)
+        and (tensor.dtype.is_inexact or not floats_only)
     ]
 
 
-def draw(inputs: Sequence[Input], device: str) -> Values:
-    return {tensor.name: generate(tensor, device) for tensor in inputs}
+def live(inputs: Sequence[Input]) -> list[Input]:
+    """The inputs that can change without a set-up having to run again."""
+    return [tensor for tensor in inputs if not tensor.static]
+
+
+def draw(inputs: Sequence[Input], device: str, supplied: Values | None = None) -> Values:
+    """An input that was `supplied` gets values near those."""
+    return {
+        tensor.name: jitter(tensor, supplied[tensor.name])
+        if supplied and tensor.fill.generator in SUPPLIED
+        else generate(tensor, device)
+        for tensor in inputs
+    }

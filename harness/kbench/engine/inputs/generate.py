@@ -5,14 +5,16 @@ steps. Changing a single byte of any result means raising `model.case.GENERATOR_
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
 from kbench.engine.inputs.elementary import phase_step, sine, standard_normal
-from kbench.engine.inputs.rounding import encode, inner_bounds, store
+from kbench.engine.inputs.rounding import as_codes, encode, inner_bounds, store
 from kbench.engine.inputs.stream import BitStream, signed
-from kbench.engine.inputs.tensors import INTEGERS, torch_dtype
+from kbench.engine.inputs.tensors import INTEGERS, copy_of, torch_dtype, without_repeats
 from kbench.model.case import Input
+from kbench.model.dtypes import DTYPES
 from kbench.model.memory import DRAW_CHUNK
 
 # On a CPU a chunk stays in the cache and on one thread; on a GPU it outlasts its launch.
@@ -23,12 +25,51 @@ _Stretch = Callable[[int, int], torch.Tensor]  # It returns `count` elements fro
 
 
 def generate(spec: Input, device: str = "cpu") -> torch.Tensor:
+    """The values are contiguous. Strides only decide where a kernel finds them."""
+    if spec.dtype.kind == "complex":
+        flat = _complex(spec, device)
+    elif spec.dtype.kind == "coded":
+        flat = _coded(spec, device)
+    else:
+        flat = _flat(spec, device)
+    return with_repeats(flat.view(torch_dtype(spec.dtype.name)).view(spec.shape), spec)
+
+
+def with_repeats(values: torch.Tensor, spec: Input) -> torch.Tensor:
+    """Along an axis whose stride is 0, the first element stands for all."""
+    if spec.strides and 0 in spec.strides:
+        return copy_of(without_repeats(values, spec.strides).expand(spec.shape))
+    return values
+
+
+def _flat(spec: Input, device: str) -> torch.Tensor:
     flat = torch.empty(spec.numel, dtype=INTEGERS[spec.dtype.size], device=device)
     if spec.numel and spec.fill.generator in ("constant", "values", "cycle"):
         _repeat(flat, encode(spec.fill.values or [spec.fill.parameters["value"]], spec.dtype))
+    elif spec.numel and spec.fill.generator == "permutation":
+        index = torch.arange(spec.numel, dtype=torch.int64, device=device)
+        # SplitMix64 gives no word twice, so there are no ties for devices to break differently.
+        flat.copy_(_stream(spec, index).words(0, spec.numel).argsort())
     elif spec.numel:
         _compute(flat, spec)
-    return flat.view(torch_dtype(spec.dtype.name)).view(spec.shape)
+    return flat
+
+
+def _complex(spec: Input, device: str) -> torch.Tensor:
+    """Random numbers have both parts drawn. Any others are real."""
+    part = spec.dtype.drawn_as
+    if spec.fill.seed is not None:
+        return _flat(replace(spec, shape=(2 * spec.numel,), dtype=part), device)
+    real = _flat(replace(spec, dtype=part), device)
+    return torch.stack([real, torch.zeros_like(real)], dim=1).view(-1)
+
+
+def _coded(spec: Input, device: str) -> torch.Tensor:
+    if spec.fill.generator == "uniform_bits":
+        return _flat(spec, device)
+    shape = (spec.numel * spec.dtype.values_per_element,)
+    values = _flat(replace(spec, shape=shape, dtype=DTYPES["float32"]), device)
+    return as_codes(values.view(torch.float32), spec.dtype)
 
 
 def _repeat(flat: torch.Tensor, pattern: torch.Tensor) -> None:

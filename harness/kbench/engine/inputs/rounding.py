@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 
@@ -17,7 +18,10 @@ _QUIET_NAN = {
     "bfloat16": 0x7FC0,
     "float8_e4m3fn": 0x7F,
     "float8_e5m2": 0x7E,
+    "float8_e4m3fnuz": -0x80,
+    "float8_e5m2fnuz": -0x80,
 }
+_FLOAT4_VALUES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 _EXACT_INTEGERS = 1 << 53
 
 
@@ -47,6 +51,19 @@ def encode(values: Sequence[int | float], dtype: DType) -> torch.Tensor:
     if dtype.name == "float8_e5m2":  # Infinity is a float16's top byte, whatever torch does.
         bits.masked_fill_(exact == math.inf, 0x7C).masked_fill_(exact == -math.inf, signed(0xFC, 8))
     return bits.masked_fill_(exact.isnan(), _QUIET_NAN[dtype.name])
+
+
+def as_codes(values: torch.Tensor, dtype: DType) -> torch.Tensor:
+    """The bytes of the coded floats that are nearest to these float32 values."""
+    size = values.abs()
+    if dtype.values_per_element == 1:  # The code is a float32's exponent, and all ones is NaN.
+        exponent = (size.view(torch.int32) + (1 << 22)).bitwise_right_shift_(23).clamp_(0, 0xFE)
+        return exponent.masked_fill_(values.isnan(), 0xFF).to(torch.uint8)
+    codes = (values < 0).to(torch.uint8) << 3
+    for code, (below, above) in enumerate(pairwise(_FLOAT4_VALUES)):
+        middle = (below + above) / 2
+        codes += size >= middle if code % 2 else size > middle  # A tie goes to the even code.
+    return codes[0::2] | (codes[1::2] << 4)
 
 
 def inner_bounds(low: float, high: float, dtype: DType) -> tuple[float, float]:

@@ -1,11 +1,15 @@
 """Tensors as raw bits, where NaN equals itself, and tensors between guard bands."""
 
 import ctypes
-import math
+from collections.abc import Sequence
 
 import torch
 
+from kbench.model.case import span_of
+from kbench.model.dtypes import DTYPES
+
 INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_CODED = {getattr(torch, name) for name, dtype in DTYPES.items() if dtype.kind == "coded"}
 _GPU_CHUNK = 1 << 28  # torch.equal makes a temporary of one byte per element.
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
@@ -16,7 +20,49 @@ _ALIGNMENT = 512  # CUDA's allocator aligns to this too.
 
 
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.dtype == torch.complex128:  # No integer is as wide.
+        tensor = torch.view_as_real(tensor)
     return tensor.view(INTEGERS[tensor.element_size()])
+
+
+def is_inexact(dtype: torch.dtype) -> bool:
+    """Whether arithmetic in it rounds."""
+    return dtype.is_complex or (dtype.is_floating_point and dtype not in _CODED)
+
+
+def plain_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.uint8 if dtype in _CODED else dtype.to_real()
+
+
+def as_plain(tensor: torch.Tensor) -> torch.Tensor:
+    """A view that can be judged: complex numbers as pairs of floats, and codes as bytes."""
+    if tensor.is_complex():
+        return torch.view_as_real(tensor)
+    return tensor.view(torch.uint8) if tensor.dtype in _CODED else tensor
+
+
+def laid_out(
+    flat: torch.Tensor, shape: Sequence[int], strides: Sequence[int] | None
+) -> torch.Tensor:
+    return flat.view(tuple(shape)) if strides is None else flat.as_strided(shape, strides)
+
+
+def byte_strides(tensor: torch.Tensor) -> tuple[int, ...]:
+    return tuple(stride * tensor.element_size() for stride in tensor.stride())
+
+
+def without_repeats(tensor: torch.Tensor, strides: Sequence[int] | None = None) -> torch.Tensor:
+    """A view with one element along each axis whose stride is 0."""
+    for axis, stride in enumerate(tensor.stride() if strides is None else strides):
+        if not stride and tensor.shape[axis] > 1:
+            tensor = tensor.narrow(axis, 0, 1)
+    return tensor
+
+
+def write_bits(target: torch.Tensor, values: torch.Tensor) -> None:
+    if 0 in (strides := target.stride()):
+        target, values = without_repeats(target), without_repeats(values, strides)
+    as_bits(target).copy_(as_bits(values))
 
 
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
@@ -31,8 +77,8 @@ def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
 
 
 def fill_bytes(tensor: torch.Tensor, byte: int) -> None:
-    pattern = bytes([byte]) * tensor.element_size()
-    as_bits(tensor).fill_(int.from_bytes(pattern, signed=True))
+    bits = as_bits(tensor)
+    bits.fill_(int.from_bytes(bytes([byte]) * bits.element_size(), signed=True))
 
 
 def torch_dtype(name: str) -> torch.dtype:
@@ -46,7 +92,8 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 def copy_of(tensor: torch.Tensor) -> torch.Tensor:
     """A contiguous copy, also of the dtypes that torch has no strided copy for."""
-    return as_bits(tensor).clone(memory_format=torch.contiguous_format).view(tensor.dtype)
+    bits = as_bits(tensor).clone(memory_format=torch.contiguous_format)
+    return bits.view(tensor.dtype).view(tensor.shape)
 
 
 # A stray read of an input meets NaN. Writable buffers get another pattern, because a copy that
@@ -57,24 +104,44 @@ _patterns: dict[tuple[str, int], torch.Tensor] = {}
 
 
 class GuardedBuffer:
+    """The gaps that `strides` leave hold the same pattern as the bands at each end."""
+
     def __init__(
-        self, shape: tuple[int, ...], dtype: torch.dtype, device: str, *, writable: bool
+        self,
+        shape: tuple[int, ...],
+        dtype: torch.dtype,
+        device: str,
+        *,
+        writable: bool,
+        strides: tuple[int, ...] | None = None,
     ) -> None:
-        nbytes = math.prod(shape) * dtype.itemsize
+        nbytes = span_of(shape, strides) * dtype.itemsize
         total = nbytes + 2 * BAND_BYTES
         block = torch.empty(total + _ALIGNMENT, dtype=torch.uint8, device=device)
         start = -block.data_ptr() % _ALIGNMENT
         self.raw = block[start : start + total]
-        self.tensor = self.raw[BAND_BYTES : BAND_BYTES + nbytes].view(dtype).view(shape)
+        self.data = self.raw[BAND_BYTES : BAND_BYTES + nbytes]
+        self.tensor = laid_out(self.data.view(dtype), shape, strides)
         self._bands = {"start": self.raw[:BAND_BYTES], "end": self.raw[BAND_BYTES + nbytes :]}
-        key = (device, _WRITABLE if writable else _READ_ONLY)
+        self.byte = _WRITABLE if writable else _READ_ONLY
+        key = (device, self.byte)
         if key not in _patterns:
             _patterns[key] = torch.full((BAND_BYTES,), key[1], dtype=torch.uint8, device=device)
         self._pattern = _patterns[key]
         for band in self._bands.values():
             band.copy_(self._pattern)
+        self._has_gaps = without_repeats(self.tensor).nbytes != nbytes
+        if self._has_gaps:
+            self.data.fill_(self.byte)
 
     def overrun(self) -> str | None:
-        """The side, `start` or `end`, that something wrote beyond."""
-        sides = (side for side, band in self._bands.items() if not same_bits(band, self._pattern))
-        return next(sides, None)
+        """Where something wrote that it should not have, in words that the name completes."""
+        for side, band in self._bands.items():
+            if not same_bits(band, self._pattern):
+                return f"past the {side} of"
+        if self._has_gaps:
+            gaps, tensor = self.data.clone(), self.tensor
+            fill_bytes(laid_out(gaps.view(tensor.dtype), tensor.shape, tensor.stride()), self.byte)
+            if {int(end) for end in torch.aminmax(gaps)} != {self.byte}:
+                return "between the elements of"
+        return None

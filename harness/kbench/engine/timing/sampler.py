@@ -40,8 +40,11 @@ class Subject(typing.Protocol):
     """
 
     slot_bytes: int  # This counts one slot's inputs and outputs.
-    restorable: bool  # A call that changes its inputs makes this false.
     shares_outputs: bool  # This turns true once calls on two slots have returned the same memory.
+
+    @property
+    def unbatchable(self) -> str | None:
+        """What would have to be done between the calls of a batch, if anything would."""
 
     def active(self) -> AbstractContextManager[None]:
         """The context that every other method is called within."""
@@ -94,8 +97,8 @@ class Sampler:
         clock: Clock = perf_counter_ns,
         sleep: Callable[[float], None] = sleep,
     ) -> None:
-        if protocol.batched and not subject.restorable:
-            raise Failure("skipped", f"--protocol {protocol.name} cannot restore `mutates` inputs")
+        if protocol.batched and subject.unbatchable:
+            raise Failure("skipped", f"--protocol {protocol.name} cannot {subject.unbatchable}")
         self.device = device
         self.protocol = protocol
         self.bracket = Bracket(device, open_timer(protocol.timer, device, clock), clock)

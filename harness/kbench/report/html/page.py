@@ -15,6 +15,7 @@ from kbench.report import notes
 from kbench.report.html.changes import HistoryView, comparison_view, history_view
 from kbench.report.html.sections import section_view
 from kbench.report.layout import sections
+from kbench.report.run_tables import Marks, case_table
 from kbench.store.archive import FolderArchive
 from kbench.store.comparisons import StoredResults
 from kbench.text import visible, visible_lines
@@ -36,6 +37,12 @@ def page(contents: StoredResults) -> str:
             sections=[section_view(section) for run in shown for section in sections(run)],
         )
     )
+
+
+def fragment(run: Run) -> str:
+    """One run's table and notes, for a page that has styles of its own."""
+    table = case_table(run.results, marks := Marks.of(run))
+    return _templates().get_template("fragment.html.j2").render(run=run, table=table, marks=marks)
 
 
 def _history(runs: Sequence[Run]) -> HistoryView | None:

@@ -105,7 +105,7 @@ def _check_row(row: Row, objects: _Objects, findings: Findings) -> None:
     for digest in (*described, *evidence):
         objects.need(digest, source)
     if (path := record_path(row)) is None:
-        if row.status not in ("checked", "skipped"):
+        if row.status not in ("timed", "checked", "skipped"):
             findings.problem(row.folder, f"{source} has no record")
         return
     if (record := check_record(read_data(path), str(path), findings)) is None:
