@@ -5,6 +5,7 @@ import sys
 
 _BENCHMARKS = (
     "harness_cost",
+    "bench_call",
     "cpu_timer",
     "cpu_kernels",
     "history_speed",

@@ -4,6 +4,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+import torch
+
 from kbench.model.case import Input
 from kbench.model.dtypes import DType, numpy_name
 from kbench.model.outcome import KernelReport

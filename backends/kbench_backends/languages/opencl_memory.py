@@ -1,5 +1,6 @@
 """The peak of the buffers that a call makes. OpenCL itself keeps no count."""
 
+import contextlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,19 +11,29 @@ from kbench_backends.compilers.patching import replacing
 def peak_bytes(work: Callable[[], object]) -> int:
     import pyopencl as cl
 
-    make: Any = cl.Buffer.__init__
+    real: Any = cl.Buffer
     live: list[Any] = [object()]
     peak = 0
 
-    def counting(buffer: Any, *args: Any, **kwargs: Any) -> None:
-        nonlocal peak
-        make(buffer, *args, **kwargs)
-        # A buffer takes no weak reference. The first item shows the count of one that only we hold.
-        counts = [sys.getrefcount(each) for each in live]
-        live[1:] = [each for each, count in zip(live, counts, strict=True) if count > counts[0]]
-        live.append(buffer)
-        peak = max(peak, sum(each.size for each in live[1:]))
+    class Counting(type):
+        """Stands in for `Buffer`, whose own constructor cannot be replaced."""
 
-    with replacing(cl.Buffer, __init__=counting):
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, real)
+
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            nonlocal peak
+            # A buffer takes no weak reference. The first item shows the count of an unused one.
+            counts = [sys.getrefcount(each) for each in live]
+            live[1:] = [each for each, n in zip(live, counts, strict=True) if n > counts[0]]
+            live.append(real(*args, **kwargs))
+            peak = max(peak, sum(each.size for each in live[1:]))
+            return live[-1]
+
+    stand_in = Counting("Buffer", (), {})
+    with contextlib.ExitStack() as patches:
+        for module in list(sys.modules.values()):
+            if getattr(module, "__dict__", {}).get("Buffer") is real:
+                patches.enter_context(replacing(module, Buffer=stand_in))
         work()
     return peak

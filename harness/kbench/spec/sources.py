@@ -24,13 +24,13 @@ def find_file(name: str, folder: Path) -> Path | None:
     return None
 
 
-def no_such_file(name: str, node: Node, pattern: str, what: str = "file") -> Invalid:
+def no_such_file(name: str, node: Node, pattern: str) -> Invalid:
     folder, match = folder_of(node), None
     path = folder / name.replace("\\", "/")
     with contextlib.suppress(OSError, ValueError):
         match = closest(path.name, [sibling.name for sibling in path.parent.glob(pattern)])
     fix = f"did you mean {quote(match)}?" if match else f"the path is relative to {folder}"
-    return Invalid(node, f"no such {what}: {quote(name)}; {fix}")
+    return Invalid(node, f"no such file: {quote(name)}; {fix}")
 
 
 def find_source(name: str, node: Node) -> tuple[Path, str | None]:
@@ -46,7 +46,9 @@ def find_source(name: str, node: Node) -> tuple[Path, str | None]:
         raise no_such_file(name, node, "*.py")
     if found := _find_module(name, folder):
         return found.resolve(), name
-    raise no_such_file(name, node, "*.py", "file or installed module")
+    raise Invalid(
+        node, f"{quote(name)} is not a file, nor a module that is installed or in {folder}"
+    )
 
 
 def _find_module(name: str, folder: Path) -> Path | None:

@@ -60,7 +60,7 @@ def _replays(slot: Slot, wrong: Values, seeded: Answer, judge: Judge) -> bool:
         blind = slot.outputs_without(slot.answer.values, float_byte=0)
     except Exception:  # It may well fail on zeros, and is wrong in any case.
         return False
-    return all(same_bits(blind[name], wrong[name]) for name in blind)
+    return all(same_bits(blind[name], wrong[name]) for name in wrong.keys() & blind.keys())
 
 
 def _draw_of(tensor: Input) -> str:

@@ -82,10 +82,9 @@ def _ways_to_cut(values: Values, shape: torch.Size) -> Iterator[tuple[int, froze
     for axis in range(max(len(shape) - 1, 1)):
         if shape and shape[axis] >= _FEWEST_ROWS:
             alike = {n: t for n, t in values.items() if t.shape[: axis + 1] == shape[: axis + 1]}
-            no_vectors = (n for n, t in alike.items() if t.dim() > 1 or not is_inexact(t.dtype))
-            first = next(name for name, tensor in alike.items() if tensor.shape == shape)
-            ways = frozenset(alike), frozenset({first, *no_vectors}), frozenset({first})
-            yield from ((axis, way) for way in dict.fromkeys(ways))
+            wide = frozenset(n for n, t in alike.items() if t.dim() > 1 or not is_inexact(t.dtype))
+            ways = frozenset(alike), wide, *(wide - {name} for name in reversed(alike))
+            yield from ((axis, way) for way in dict.fromkeys(ways) if way)
 
 
 def _rules(
