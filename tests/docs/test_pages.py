@@ -32,7 +32,6 @@ def shell(script, folder, commands):
         ["bash", "-euo", "pipefail", "-c", script],
         cwd=folder,
         env={**os.environ, **IDENTITY, "PATH": path},
-        pass_fds=[warm.write_command(commands)],
         capture_output=True,
         text=True,
         timeout=900,
@@ -44,6 +43,7 @@ def shell(script, folder, commands):
 )
 def test_commands(page, tmp_path, tmp_path_factory):
     commands = tmp_path_factory.mktemp("bin")
+    warm.write_command(commands)
     for name in ("cases", "kernels"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / ".gitignore", tmp_path)

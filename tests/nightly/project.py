@@ -1,11 +1,21 @@
 """A repository with one tiny op, and `make` in it."""
 
+import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+from tests import warm
 from tests.compare.repository import Repo
 from tests.support import ROOT, need_program
+
+# It runs a script, which then takes the first argument for its Python.
+AS_ANOTHER_PYTHON = """
+import runpy, sys
+_, sys.executable, *sys.argv = sys.argv
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def case_file(op, sizes):
@@ -38,10 +48,29 @@ def new_project(folder, **kernel_options):
     return repo
 
 
-def make(repo, target, **variables):
+def write_warm_python(folder):
+    """Write a `python` whose scripts get a warm command for `sys.executable -m kbench`."""
+    command = shlex.quote(str(warm.write_command(folder)))
+    python = shlex.join([sys.executable, "-P", "-c", AS_ANOTHER_PYTHON])
+    (script := folder / "python").write_text(
+        f'#!/bin/sh\n[ "$1 $2" = "-m kbench" ] && shift 2 && exec {command} "$@"\n'
+        f'exec {python} "$0" "$@"\n'
+    )
+    script.chmod(0o755)
+
+
+def make(repo, target, cold=False, **variables):
+    """With `cold`, each of kbench's commands starts as a user's does."""
+    if cold:
+        return _make(repo, target, BIN=Path(sys.executable).parent, **variables)
+    with tempfile.TemporaryDirectory() as folder:
+        write_warm_python(Path(folder))
+        return _make(repo, target, BIN=folder, **variables)
+
+
+def _make(repo, target, **variables):
     # Hot spares the eviction, and no noise reaches these thresholds.
     variables = {
-        "BIN": Path(sys.executable).parent,
         "BACKEND": "cpu",
         "OPTIONS": "--protocol hot",
         "COMPARE_OPTIONS": "--threshold 150",

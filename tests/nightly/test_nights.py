@@ -64,8 +64,9 @@ def test_the_second_night_catches_a_planted_regression(tmp_path):
 
 def test_a_wrong_kernel_fails_a_first_night_and_a_lost_shard_holds_the_baseline(tmp_path):
     repo = new_project(tmp_path, factor=3)
-    assert make(repo, "nightly-shard", NIGHT="night-1", SHARD=1, SHARDS=2).returncode != 0
-    assert make(repo, "nightly-record", NIGHT="night-1", SHARDS=2).returncode != 0
+    night = {"cold": True, "NIGHT": "night-1", "SHARDS": 2}
+    assert make(repo, "nightly-shard", SHARD=1, **night).returncode != 0
+    assert make(repo, "nightly-record", **night).returncode != 0
     text = summary(repo, "night-1")
     assert "Shard 1/2: A kernel failed." in text
     assert "Shard 2/2: It did not finish." in text
