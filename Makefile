@@ -14,7 +14,9 @@ $(VENV)/.installed: pyproject.toml scripts/install.sh
 run: setup
 	$(BIN)/kbench run cases/skip_layernorm.yaml --preset smoke
 
+# Workers write no bytecode, so each would compile again what only they import.
 test: setup
+	$(BIN)/python -m compileall -q harness backends benchmarks
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: setup

@@ -1,13 +1,34 @@
+import gc
 import os
 import signal
 
 import pytest
+
+# These have long tests, and one that started last would leave the other processes idle.
+FIRST = ("tests/zoo/", "tests/tune/", "tests/standin/")
 
 
 def pytest_configure(config):
     """Only `-m gpu` sees a GPU, so that the other tests do the same on every machine."""
     if config.option.markexpr != "gpu":
         os.environ.update(CUDA_VISIBLE_DEVICES="-1", HIP_VISIBLE_DEVICES="-1")
+        # Inductor would compile a trial for each instruction set, and then a header of 150 MB.
+        os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
+        os.environ["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"
+    # Test processes share the cores, where OpenMP's spinning threads slow all of them. Torch reads
+    # this when it is imported, which is before any fixture runs.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import stays to the end, so the collector need never walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _has_gpu():
@@ -17,6 +38,7 @@ def _has_gpu():
 
 
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(FIRST))
     needing = [item for item in items if item.get_closest_marker("gpu")]
     if needing and not _has_gpu():
         for item in needing:
@@ -49,6 +71,4 @@ def _environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         # Or test processes would wait for each other, and for the user's own runs.
         patch.setenv("KBENCH_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
-        # Test processes share the cores, where OpenMP's spinning threads slow all of them.
-        patch.setenv("OMP_NUM_THREADS", "1")
         yield
