@@ -40,6 +40,7 @@ FOR_THE_PARENT = (
     "kbench.store.writer",
 )
 SMALL_CACHE_BYTES = 2 << 20
+SMALL_RING_BYTES = 9 << 20  # The toy op's most slots must still fall short of it.
 _parents_own = set()
 
 
@@ -120,10 +121,10 @@ def _sample_briefly():
     sampler._WARM_AT_MOST_NS /= 5
 
 
-def _evict_briefly():
-    """A server's cache takes far longer to evict than these kernels take to run.
+def _shrink_the_cpus_work():
+    """Evicting a server's cache, or filling a ring past it, takes longer than these kernels do.
 
-    Only the workers that time rows see the small one. The ceilings, which are kept for later runs,
+    Only the workers that time rows see a small one. The ceilings, which are kept for later runs,
     and the stored environment are still the machine's own.
     """
     from kbench.engine.timing import sampler
@@ -136,6 +137,8 @@ def _evict_briefly():
             small = replace(info, cache_bytes=min(info.cache_bytes, SMALL_CACHE_BYTES))
             environment = replace(environment, device=small)
             sampler.KERNELBENCH_FILL_BYTES = 2 * SMALL_CACHE_BYTES
+            sampler._RING_BYTES = SMALL_RING_BYTES
+            sampler._MAX_CALLS = 64  # A kernel that stops the clock gets this many in each batch.
         return open_device(environment)
 
     session.open_device = open_with_a_small_cache
@@ -171,7 +174,7 @@ def _command(arguments, cwd, env, timeout):
     sys.argv[1:] = arguments
     process._start_zygote = _ForkedZygote
     if "--self-test" not in arguments:
-        _evict_briefly()
+        _shrink_the_cpus_work()
     main(prog_name="kbench")
 
 
