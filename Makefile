@@ -15,9 +15,10 @@ run: setup
 	$(BIN)/kbench run cases/skip_layernorm.yaml --preset smoke
 
 # Workers write no bytecode, so each would compile again what only they import.
+# A file stays in one process, because its tests share slow fixtures.
 test: setup
 	$(BIN)/python -m compileall -q harness backends benchmarks
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-# These have long tests, and one that started last would leave the other processes idle.
-FIRST = ("tests/zoo/", "tests/tune/", "tests/standin/")
+# These files are short. A long one that started last would leave the other processes idle.
+LAST = ("tests/records/", "tests/report/", "tests/spec/", "tests/timing/")
 
 
 def pytest_configure(config):
@@ -38,7 +38,7 @@ def _has_gpu():
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: not item.nodeid.startswith(FIRST))
+    items.sort(key=lambda item: item.nodeid.startswith(LAST))
     needing = [item for item in items if item.get_closest_marker("gpu")]
     if needing and not _has_gpu():
         for item in needing:
