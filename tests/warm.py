@@ -42,6 +42,7 @@ FOR_THE_PARENT = (
 SMALL_CACHE_BYTES = 2 << 20
 SMALL_RING_BYTES = 9 << 20  # The toy op's most slots must still fall short of it.
 _parents_own = set()
+_set_by_imports = {}
 
 
 def run(arguments, cwd, env, timeout):
@@ -98,6 +99,7 @@ def _serve(listener):
 
 def _preload():
     gc.disable()
+    given = dict(os.environ)
     for module in FOR_WORKERS:
         importlib.import_module(module)
     for module in OPTIONAL:
@@ -107,6 +109,7 @@ def _preload():
     for module in FOR_THE_PARENT:
         importlib.import_module(module)
     _parents_own.update(name for name in sys.modules.keys() - before if name.startswith("kbench."))
+    _set_by_imports.update(os.environ.items() - given.items())
     gc.freeze()
     gc.enable()
 
@@ -169,7 +172,7 @@ def _command(arguments, cwd, env, timeout):
     signal.alarm(timeout)
     os.chdir(cwd)
     os.environ.clear()
-    os.environ.update(env)
+    os.environ.update(_set_by_imports | env)  # PyOpenCL finds PoCL by a variable that it sets.
     sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv[1:] = arguments
     process._start_zygote = _ForkedZygote
