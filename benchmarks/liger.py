@@ -73,7 +73,7 @@ def main() -> None:
     found = list(metadata.distributions(name="liger-kernel", path=[str(site)]))
     print(f"liger-kernel {found[0].version if found else 'of an unknown release'}\n", flush=True)
     if asked.time:
-        command = [*KBENCH, "run", _OPS, "--preset", "model"]
+        command = [*KBENCH, "run", str(_OPS), "--preset", "model"]
         subprocess.run(command, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
     with tempfile.TemporaryDirectory() as faulty:
         show(_figures(site, Path(faulty)))

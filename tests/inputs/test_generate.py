@@ -14,8 +14,9 @@ from kbench.engine.inputs.stream import BitStream
 from kbench.model.case import GENERATOR_VERSION, Fill, Input
 from kbench.model.dtypes import DTYPES
 
-FLOATS = [name for name, dtype in DTYPES.items() if dtype.kind == "float"]
-NUMBERS = [name for name in DTYPES if name != "bool"]
+FLOATS = ["float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
+NUMBERS = [*FLOATS, *(name for name, dtype in DTYPES.items() if dtype.kind in ("int", "uint"))]
+RARER = [name for name in DTYPES if name not in (*NUMBERS, "bool")]
 COUNT = 70_001  # more than two chunks, and no whole number of words
 
 NORMAL = Fill("normal", {"offset": 1.0, "scale": 20.0}, 1)
@@ -37,6 +38,9 @@ GOLDEN = {
     "linspace": (Fill("linspace", {"start": 0.1, "end": 99.0}), NUMBERS, "0bf3628e908a22c1"),
     "waves": (WAVES, FLOATS, "ceb8f5069f9a4215"),
     "cycle": (Fill("cycle", values=(0.1, -0.0, math.nan)), FLOATS, "981f6f8c8fd934d8"),
+    "rarer normal": (NORMAL, RARER, "e6a9c955d58c9c1c"),
+    "rarer uniform": (UNIFORM, RARER, "069c34cafc9e3ac0"),
+    "permutation": (Fill("permutation", seed=6), ["int32", "int64"], "81ef5b32fdafe47a"),
 }
 
 

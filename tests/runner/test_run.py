@@ -27,8 +27,11 @@ def test_the_shipped_file_gives_each_language_what_a_cpu_can(tmp_path):
     assert all(row.keys() >= ROW_KEYS for row in found.values())
     assert "interpreter" in found["triton"]["reason"] and found["triton"]["median_ns"] is None
     assert "cupy" in found["cuda"]["reason"].lower()
-    low, high = found["opencl"]["speedup_interval"]
-    assert low <= found["opencl"]["speedup"] <= high
+    if "disturbed" in found["opencl"]["warnings"]:  # The other tests may take its cores.
+        assert found["opencl"]["speedup"] is None
+    else:
+        low, high = found["opencl"]["speedup_interval"]
+        assert low <= found["opencl"]["speedup"] <= high
 
     stored = next(row for row in api.load(tmp_path).results if row.implementation == "opencl")
     assert stored.roofline and stored.kernels

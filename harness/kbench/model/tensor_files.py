@@ -79,7 +79,7 @@ def reading(path: Path) -> Iterator[None]:
     """Each library has errors of its own for a damaged file, and they become one."""
     try:
         yield
-    except (UnreadableFile, MemoryError):
+    except (UnreadableFile, MemoryError, ImportError):
         raise
     except Exception as error:
         why = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from safetensors import safe_open
 
 from kbench.model.case import TensorFile
 from kbench.model.tensor_files import UnreadableFile, choose_key, reading
@@ -18,6 +17,8 @@ def read_tensor(file: TensorFile) -> torch.Tensor:
             array = np.load(path, allow_pickle=False)
             return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), copy=False))
         if path.suffix.lower() == ".safetensors":
+            from safetensors import safe_open
+
             with safe_open(path, "pt") as opened:
                 found: torch.Tensor = opened.get_tensor(choose_key(path, opened.keys(), file.key))
                 return found
