@@ -6,6 +6,7 @@ import sys
 _BENCHMARKS = (
     "harness_cost",
     "bench_call",
+    "large_case",
     "cpu_timer",
     "cpu_kernels",
     "history_speed",

@@ -1,8 +1,8 @@
 """The backend protocol.
 
 A backend is a subclass of `Device`, named in the entry point group `kbench.backends`. The
-defaults describe a synchronous device on the host clock; override what differs. Backends are
-imported in worker processes only.
+defaults describe a synchronous device on the host clock; override what differs. A command
+imports backends in worker processes only.
 """
 
 from __future__ import annotations

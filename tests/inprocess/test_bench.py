@@ -121,6 +121,8 @@ def test_with_no_reference_rows_are_timed_unchecked_and_never_exported(args, tmp
     assert command("validate", tmp_path / "run").returncode == 0
     assert "kind: BenchmarkRun" not in command("export", tmp_path / "run").stdout
     assert "3 timed" in command("report", tmp_path / "run").stdout
+    compared = kbench.compare(tmp_path / "run", tmp_path / "run", runs=True)
+    assert {row.verdict for row in compared.results} == {"incomparable"}
 
 
 def test_a_stored_run_is_exported_and_its_digests_follow_the_code_and_the_values(args, tmp_path):
@@ -144,6 +146,7 @@ def test_modules_are_compared_on_the_references_weights_and_left_as_they_were(ar
     reference, other = layer(), layer()
     before = [{k: v.clone() for k, v in m.state_dict().items()} for m in (reference, other)]
     functions = {"other": other, "compiled": torch.compile(other, backend="eager")}
+    functions["closure"] = lambda x: reference[1](reference[0](x))
     run = bench(functions, args[:1], reference=reference, pass_="full")
     assert set(statuses(run).values()) == {"passed"}, run
     bench(other, args[:1])

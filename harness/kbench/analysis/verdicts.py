@@ -23,6 +23,8 @@ def from_statuses(base: Row | None, head: Row | None) -> tuple[Verdict, str | No
         return "broken", status_text(head)
     if base is None:
         return "added", None if head.status == "passed" else status_text(head)
+    if "timed" in (base.status, head.status):
+        return "incomparable", "it was timed with no reference, and so never checked"
     if head.status == "skipped":
         if is_right(base):
             return "broken", f"newly {status_text(head)}"

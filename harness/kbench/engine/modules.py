@@ -1,7 +1,7 @@
 """An `nn.Module` as a kernel. Its weights are inputs, and so live in each slot's own buffers."""
 
 import inspect
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from functools import partial
 from inspect import Parameter
@@ -101,12 +101,12 @@ def matched_weights(module: torch.nn.Module, workload: Workload, label: str) -> 
 
 
 def with_weights(
-    call: Callable[[], object], weights: Mapping[str, Weight], arguments: Mapping[str, Any]
+    call: Callable[[], object], weights: Iterable[tuple[str, Weight]], arguments: Mapping[str, Any]
 ) -> partial[object]:
     """A call during which a module that is not ours holds these arguments as its weights."""
     swaps = [
         (holder, key, arguments[name], weight.tensor)
-        for name, weight in weights.items()
+        for name, weight in weights
         for holder, key in weight.places
     ]
     return partial(_swapping, call, swaps)
@@ -179,7 +179,7 @@ class ClassKernel(Kernel):
         leading = [named.pop(name) for name in self._positional]
         call = partial(self._function, module=module, args=leading, kwargs=named)
         if self.is_reference:
-            return with_weights(call, weights, own)
+            return with_weights(call, weights.items(), own)
         for name, weight in weights.items():
             for holder, key in weight.places:
                 holder[key] = own[name]

@@ -78,7 +78,8 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
 class GivenKernel(Kernel):
     """It is called as the caller would call it, on a slot's copies of the tensors.
 
-    A module holds the slot's copies of the reference's weights, if they fit it, and else its own.
+    Meanwhile the module that is the `reference` holds the slot's copies of its weights, for a
+    function that reads them there. So does a module that they fit; any other keeps its own.
     """
 
     def __init__(
@@ -87,14 +88,16 @@ class GivenKernel(Kernel):
         workload: Workload,
         context: KernelContext,
         arguments: Arguments,
+        reference: Callable[..., Any],
         **options: Any,
     ) -> None:
         self._arguments = arguments
-        self._weights: dict[str, Weight] = {}
-        if isinstance(function, torch.nn.Module):
-            with contextlib.suppress(Failure):
-                found = matched_weights(function, workload, "it")
-                self._weights = {n: w for n, w in found.items() if n not in arguments.tensors}
+        self._weights: list[tuple[str, Weight]] = []
+        for module in (reference, function):
+            if isinstance(module, torch.nn.Module):
+                with contextlib.suppress(Failure):
+                    found = matched_weights(module, workload, "it")
+                    self._weights += (w for w in found.items() if w[0] not in arguments.tensors)
         super().__init__(function, workload, context, **options)
 
     def call_with(self, arguments: Mapping[str, Any]) -> partial[object]:
@@ -103,4 +106,4 @@ class GivenKernel(Kernel):
         return with_weights(call, self._weights, arguments) if self._weights else call
 
     def _bind(self, function: Callable[..., Any], tunables: Mapping[str, Any]) -> Binding:
-        return Binding((*self._arguments.tensors, *self._weights), (), {}, {}, ())
+        return Binding((*self._arguments.tensors, *dict(self._weights)), (), {}, {}, ())

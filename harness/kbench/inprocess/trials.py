@@ -138,6 +138,7 @@ class Trials(contextlib.ExitStack):
             workload,
             context,
             self._arguments,
+            self._request.entries[0].function if self._request.is_checked else entry.function,
             label=label,
             is_reference=entry.name == REFERENCE,
             clobbers=clobbers,
