@@ -177,8 +177,8 @@ class Driver:
 class CupyArray:
     """On host memory."""
 
-    def __init__(self, shape, dtype, memptr):
-        self.values = np.ndarray(shape, dtype, memptr.memory.bytes)
+    def __init__(self, shape, dtype, memptr, strides=None):
+        self.values = np.ndarray(shape, dtype, memptr.memory.bytes, strides=strides)
 
     def __getattr__(self, name):
         return getattr(self.values, name)

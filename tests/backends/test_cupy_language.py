@@ -52,6 +52,13 @@ def test_arrays_share_torchs_memory_both_ways(cupy, shape, dtype, seen_as):
     assert not back.numel() or back.data_ptr() == buffer.tensor.data_ptr()
 
 
+def test_an_array_has_its_buffers_strides(cupy):
+    buffer = GuardedBuffer((3, 2), torch.float32, "cpu", writable=True, strides=(5, 2))
+    buffer.tensor.copy_(torch.arange(6).view(3, 2))
+    array = open_language().share(buffer).argument
+    assert (array.strides, array.values.tolist()) == ((20, 8), buffer.tensor.tolist())
+
+
 def test_a_returned_array_of_another_dtype_is_not_reinterpreted(cupy):
     language = open_language()
     returned = cupy.empty((4,), "float16")
