@@ -8,14 +8,20 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
+from ..common.defines import Define
 from ..common.opencl import CACHED_BYTES, CPU_SHARE_BYTES, OpenClSource, is_cpu
 from .problem import Problem, describe
 from .tiling import ceil_div, choose_tiling
 
 _HERE = Path(__file__).parent
-_GPU_SOURCE = OpenClSource(_HERE / "elements.cl", _HERE / "skip_layernorm_gpu.cl")
+_GPU_SOURCE = OpenClSource(
+    _HERE / "elements.cl", _HERE / "gpu_rows.cl", _HERE / "skip_layernorm_gpu.cl"
+)
 _CPU_SOURCE = OpenClSource(
-    _HERE.parent / "common/cpu.cl", _HERE / "elements.cl", _HERE / "skip_layernorm_cpu.cl"
+    _HERE.parent / "common/cpu.cl",
+    _HERE / "elements.cl",
+    _HERE / "cpu_access.cl",
+    _HERE / "skip_layernorm_cpu.cl",
 )
 
 _MAX_GRID_WIDTH = 1 << 21  # some drivers count the items along an axis in 32 bits
@@ -25,7 +31,7 @@ _CPU_VECTOR = 8
 @dataclass(frozen=True)
 class _Launch:
     source: OpenClSource
-    constants: dict[str, int]
+    constants: Mapping[str, Define]
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
 
@@ -82,4 +88,5 @@ def _gpu_launch(problem: Problem, values_per_item: int, min_items: int, max_item
     groups = ceil_div(problem.rows, tiling.rows)
     folds = ceil_div(groups, _MAX_GRID_WIDTH)
     global_size = ceil_div(groups, folds) * tiling.threads, folds
-    return _Launch(_GPU_SOURCE, tiling.constants, global_size, (tiling.threads, 1))
+    constants: dict[str, Define] = {**tiling.constants, "SUMS": "float2"}
+    return _Launch(_GPU_SOURCE, constants, global_size, (tiling.threads, 1))

@@ -8,12 +8,8 @@
 
 #define CHUNK (HIDDEN < 8192 ? HIDDEN : 8192)
 #define CHUNKS ((HIDDEN + CHUNK - 1L) / CHUNK)
-#define LINE (LINE_BYTES / (int)sizeof(Element))
 #define CHAINS 4  // independent sums, since an addition takes about as many cycles
 #define FOR_CHAINS _Pragma("unroll") for (int c = 0, at = i; c < CHAINS; ++c, at += VECTOR)
-
-typedef UNALIGNED(Pack) UnalignedPack;
-typedef UNALIGNED(Floats) UnalignedFloats;
 
 // Every tensor from one chunk's first column on.
 typedef struct {
@@ -22,12 +18,6 @@ typedef struct {
   int width;
   int head;  // columns before the outputs reach the start of a cache line
 } Chunk;
-
-INLINE Floats load(global const Element* from) {
-  return widen(((global const UnalignedPack*)from)->value);
-}
-INLINE float load_one(global const Element* from) { return widen((Pack)*from).s0; }
-INLINE void store_one(global Element* to, float value) { *to = narrow((Floats)value).s0; }
 
 INLINE Floats load_sum(Chunk chunk, int at) {
   const Floats sum = load(chunk.x + at) + load(chunk.skip + at);

@@ -7,32 +7,6 @@
 //
 // A row too wide for that goes in chunks, twice: for its statistics, and then to be normalised.
 
-#define ROW_PACKS (HIDDEN / VECTOR)
-#define CHUNK_PACKS (LANES * PACKS)
-#define CHUNKS ((ROW_PACKS + CHUNK_PACKS - 1L) / CHUNK_PACKS)
-#define GATHERERS (LANES > 64 ? 16 : LANES > 8 ? 4 : 1)
-
-// Loops over an item's packs in one chunk. `at` counts packs from the start of the row.
-#define FOR_PACKS _Pragma("unroll") for (int pack = 0; pack < PACKS; ++pack)
-#define AT (chunk * CHUNK_PACKS + pack * LANES + lane)
-
-// Sums a pair over the items of a row, and gives every one of them the totals. OpenCL 1.2 has no
-// shuffles; two levels through local memory take two barriers, where a tree would take log LANES.
-// Each barrier also keeps the next call's writers out of an array until it has been read.
-float2 sum_over_row(float2 mine, uint lane, local float2* of_lane, local float2* of_gatherer) {
-  if (LANES == 1) return mine;
-  of_lane[lane] = mine;
-  barrier(CLK_LOCAL_MEM_FENCE);
-  if (lane < GATHERERS) {
-    for (int i = GATHERERS; i < LANES; i += GATHERERS) mine += of_lane[i + lane];
-    of_gatherer[lane] = mine;
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);
-  float2 totals = 0.0f;
-  for (int i = 0; i < GATHERERS; ++i) totals += of_gatherer[i];
-  return totals;
-}
-
 // x + skip + bias, and zero past the end of the row. No store comes between these loads, so all
 // can be in flight at once.
 void load_sums(Floats* sums, long chunk, uint lane, global const Pack* x, global const Pack* skip,
