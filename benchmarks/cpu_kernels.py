@@ -32,6 +32,14 @@ def _skip_layernorm() -> Iterator[Figure]:
     yield Figure(f"{what} inductor", ratio, "×", at_least=1.2)
 
 
+def _skip_layernorm_backward() -> Iterator[Figure]:
+    run, _ = run_on_cpu("skip_layernorm_backward", "--case", "*f32-4096x768", "--impl", "opencl")
+    ours = _speedups(run, "opencl")
+    what = "skip-layernorm's backward, 4096×768 float32, beside eager"
+    yield Figure(what, ours["f32-4096x768"], "×", at_least=1.3)
+    yield Figure("the same, with no residual", ours["output-only-f32-4096x768"], "×", at_least=1.3)
+
+
 def _moving(op: str, ceiling: str) -> Iterator[Figure]:
     run, _ = run_on_cpu(op, "--preset", "model", "--impl", "opencl")
     worst = min(_speedups(run, "opencl").values())
@@ -48,6 +56,7 @@ def _figures() -> Iterator[Figure]:
     _, cost = run_on_cpu("cases", "--preset", "smoke")
     yield Figure("`kbench run cases/ --preset smoke`", cost.seconds, " s", at_most=240)
     yield from _skip_layernorm()
+    yield from _skip_layernorm_backward()
     yield from _moving("repeat_interleave", "fill")
     yield from _moving("tile_reverse", "copy")
 

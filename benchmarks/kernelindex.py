@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.commands import KBENCH, ROOT
 from benchmarks.figures import Figure, show
 
-_OPS = ("skip_layernorm", "sdpa", "repeat_interleave", "tile_reverse")
+_OPS = ("skip_layernorm", "skip_layernorm_backward", "sdpa", "repeat_interleave", "tile_reverse")
 _SCRIPT = "apps/web/scripts/import-submission.ts"
 _MIXED_CASES = """\
 reference: mixed.py:reference

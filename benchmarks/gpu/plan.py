@@ -73,6 +73,13 @@ GPU = Plan(
             (Target("skip-layernorm, 4096×4096", "copy", 0.90),),
         ),
         Experiment(
+            "skip_layernorm_backward",
+            "cases/skip_layernorm_backward.yaml",
+            ("training-16bit[hidden=4096,*]", "long-batch-bias-bf16"),
+            ("triton",),
+            (Target("skip-layernorm's backward, 2²⁴ elements", "copy", 0.80),),
+        ),
+        Experiment(
             "tile_reverse",
             "cases/tile_reverse.yaml",
             ("past-the-cache",),

@@ -60,6 +60,7 @@ def test_the_plan_for_a_gpu_names_cases_that_exist():
         "timer": 10,
         "spread": 1,
         "skip_layernorm": 3,
+        "skip_layernorm_backward": 3,
         "tile_reverse": 3,
         "sdpa_prefill": 8,
         "sdpa_kernelbench": 1,

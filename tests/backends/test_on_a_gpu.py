@@ -19,7 +19,7 @@ from tests.toy import write_op
 pytestmark = pytest.mark.gpu
 
 KERNELS = Path(__file__).with_name("gpu_kernels.py")
-OPS = ("skip_layernorm", "sdpa", "repeat_interleave", "tile_reverse")
+OPS = ("skip_layernorm", "skip_layernorm_backward", "sdpa", "repeat_interleave", "tile_reverse")
 
 
 def check(*arguments):
@@ -82,7 +82,8 @@ def test_kernelbench_takes_its_100_samples(tmp_path):
 
 @pytest.mark.parametrize("op", OPS)
 def test_the_shipped_kernels_are_right_on_smoke_and_edge_cases(op):
-    names = {"triton"} if op == "sdpa" or not find_spec("cupy") else {"triton", "cuda"}
+    has_cpp = op not in ("sdpa", "skip_layernorm_backward") and find_spec("cupy")
+    names = {"triton", "cuda"} if has_cpp else {"triton"}
     options = [word for name in names for word in ("--impl", name)]
     presets = "--preset", "smoke", "--preset", "edge"
     found = check(f"cases/{op}.yaml", *presets, *options)

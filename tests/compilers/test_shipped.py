@@ -22,6 +22,9 @@ CASES = {
 
 ATTENTION = ["prefill[*,queries=1024,*]", "llama3-8b-prefill[dtype=float16]"]
 
+# It takes seconds to compile, so only the target that it is tuned for gets it.
+BACKWARD = {"skip_layernorm_backward": ["training-16bit[hidden=4096,dtype=bfloat16]"]}
+
 
 def compiled(implementation, target, cases):
     """Every op's rows from one command, since Triton takes seconds to start in each worker."""
@@ -47,10 +50,21 @@ def check_reports(op, target, found):
         assert found[case]["kernels"][-1]["widest_global_access_bytes"] == 16
 
 
+def check_backward(found):
+    kernels = kernels_of(found)
+    assert [kernel["name"] for kernel in kernels[-2:]] == ["_differentiate", "_sum_parts"]
+    for kernel in kernels:
+        assert (kernel["spill_bytes"], kernel["mix"]["atomic"]) == (0, 0), kernel["name"]
+        assert kernel["widest_global_access_bytes"] == 16, kernel["name"]
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_triton(target):
     attention = ATTENTION if target in ("sm_90", "gfx942") else []
-    found = compiled("triton", target, CASES | {"sdpa": CASES["sdpa"] + attention})
+    backward = BACKWARD if target == "sm_90" else {}
+    found = compiled("triton", target, CASES | {"sdpa": CASES["sdpa"] + attention} | backward)
+    for op in backward:
+        check_backward(found[op])
     for op in CASES:
         assert found[op].keys() >= set(CASES[op])
         check_reports(op, target, found[op])

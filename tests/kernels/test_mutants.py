@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import kbench, rows
 
-OPS = ("skip_layernorm", "repeat_interleave", "tile_reverse")
+OPS = ("skip_layernorm", "skip_layernorm_backward", "repeat_interleave", "tile_reverse")
 
 
 def mutants(op):
