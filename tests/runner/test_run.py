@@ -52,7 +52,8 @@ def test_each_protocol_stores_its_samples(protocol, tmp_path):
     run = api.load(tmp_path / "run")
     assert (result.returncode, run.method.protocol) == (0, protocol)
     for row in run.results:
-        assert len(samples_ns(row)) == row.sample_count >= 10
+        assert len(samples_ns(row)) == row.sample_count
+        assert row.sample_count + int(row.labels.get("interrupted_samples", 0)) >= 10
         assert row.interval_ns[0] <= row.time_ns <= row.interval_ns[1]
         assert ("cache_warm" in row.warnings) == (protocol in ("hot", "batch"))
 

@@ -35,7 +35,8 @@ def fused(x, gain, packed, order, copies=1):
     wide = [x.new_ones(1 << 14) for _ in range(copies)]
     return F.linear(x * gain * wide[-1][0], packed)[order]
 """
-FUSED = "fused: {source: k.py:fused, setup: k.py:pack, tunableSpace: {copies: [1, 2]}}"
+TUNING = "tunables: {copies: 1}, tunableSpace: {copies: [1, 100]}"
+FUSED = f"fused: {{source: k.py:fused, setup: k.py:pack, {TUNING}}}"
 EVERYTHING = """
 generate: k.py:make
 vars: {rows: 8}

@@ -22,7 +22,7 @@ Verdict = Literal[
 ]
 WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
 FORMAT_VERSION = 1
-_SIDE_KEYS = ("status", "reason", "median_ns", "peak_bytes", "warnings", "tunables", "sources")
+_SIDE_KEYS = ("status", "reason", "median_ns", "warnings", "tunables", "sources", "peak_bytes")
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,7 @@ def _sizes(workload: Workload) -> _Sizes:
         wide = widened(numel, dtype)
         return wide if own_rule else max(wide // 2, numel * dtype.size)
 
+    sorted_whole = (spec.numel for spec in workload.inputs if spec.fill.generator == "permutation")
     chunk = min(max((numel for numel, _ in results), default=0), CHECK_CHUNK)
     return _Sizes(
         inputs=sum(numel * dtype.size for numel, dtype in inputs),
@@ -134,7 +135,7 @@ def _sizes(workload: Workload) -> _Sizes:
         oracle_results=sum(widened(*each) for each in results),
         oracle_largest=max((widened(*each) for each in inputs + results), default=0),
         check=chunk * (1 if workload.exact else _CHECK_BYTES_PER_ELEMENT),
-        drawing=min(most, DRAW_CHUNK) * _DRAW_BYTES_PER_ELEMENT,
+        drawing=max([min(most, DRAW_CHUNK), *sorted_whole]) * _DRAW_BYTES_PER_ELEMENT,
         largest=max((numel * dtype.size for numel, dtype in inputs + results), default=0),
         kept=sum(kept(*each) for each in results),
         temporaries=_REFERENCE_TEMPORARIES + (workload.pass_ != "forward"),

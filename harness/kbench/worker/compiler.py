@@ -96,12 +96,12 @@ class CompileWorker:
         buffers = {spec.name: self._input(spec, supplied.get(spec.name)) for spec in taken}
         buffers |= {name: output(name) for name in kernel.binding.destinations}
 
-        def call() -> object:
+        def prepared() -> Callable[[], object]:
             work = open_pass(kernel, buffers, output)
             work.arm()
-            return work.call()()
+            return work.call()
 
-        return call
+        return (lambda: prepared()()) if kernel.setup else prepared()  # A set-up may launch too.
 
     def _input(self, spec: Input, values: torch.Tensor | None) -> Any:
         if spec.strides is None:
