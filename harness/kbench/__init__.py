@@ -4,6 +4,7 @@ The names here and in `kbench.plugins` are the public API. Every other module is
 """
 
 import importlib
+import random
 from typing import TYPE_CHECKING, Any
 
 from kbench.errors import InputError, KbenchError, MachineError
@@ -33,7 +34,10 @@ def __getattr__(name: str) -> Any:
     """Import the public functions on first use, so that the command starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'kbench' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"kbench.{_HOMES.get(name, 'api')}"), name)
+    state = random.getstate()  # Importing rich draws from the caller's generator.
+    home = importlib.import_module(f"kbench.{_HOMES.get(name, 'api')}")
+    random.setstate(state)
+    return getattr(home, name)
 
 
 def __dir__() -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import kbench
 from tests.gpu import GPU
@@ -155,6 +156,54 @@ def test_modules_are_compared_on_the_references_weights_and_left_as_they_were(ar
         assert all(parameter.grad is None for parameter in module.parameters())
 
 
+def test_constant_weights_are_varied_or_warned_of(args):
+    x, ones, norm = args[0], torch.ones(64), torch.nn.LayerNorm(64)
+
+    class NoBias(torch.nn.LayerNorm):
+        def forward(self, x):
+            return functional.layer_norm(x, (64,), self.weight)
+
+    with pytest.raises(AssertionError, match=r"new ones for x .*, w "):
+        kbench.assert_correct(lambda x, w: builtin(x, ones), (x, ones), reference=rms_norm)
+    with pytest.raises(AssertionError, match=r"bias \(its values, perturbed"):
+        kbench.assert_correct(NoBias(64), (x,), reference=norm)
+    with pytest.warns(UserWarning, match="ignores weight, bias would pass"):
+        kbench.assert_correct(lambda x: functional.layer_norm(x, (64,)), (x,), reference=norm)
+
+
+class Checkpointed(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.used, self.unused = torch.nn.Linear(64, 8), torch.nn.Linear(2, 2)
+
+    def forward(self, x):
+        return checkpoint(lambda x: self.used(x).tanh(), x, use_reentrant=False)
+
+
+def test_checkpoints_unused_parameters_and_autocast_have_gradients(args):
+    kbench.assert_correct(Checkpointed(), args[:1], reference=Checkpointed(), grad="x")
+    with torch.autocast("cpu"):
+        kbench.assert_correct(
+            torch.matmul, args, reference=lambda x, w: x @ w, grad=["x", "w"], precision="bfloat16"
+        )
+    assert torch.is_autocast_cache_enabled()
+
+
+def test_no_gradient_goes_unjudged_in_silence(args):
+    assert (
+        "no gradient was checked"
+        in bench(builtin, args, reference=rms_norm, grad="x").results[1].reason
+    )
+    with pytest.raises(AssertionError, match="does not take grad_x"):
+        kbench.assert_correct(builtin, args, reference=rms_norm, grad="x", check=lambda out: True)
+
+
+def test_a_module_of_another_dtype_keeps_its_own_weights(args):
+    with pytest.raises(AssertionError, match=r"runtime_error: .*dtype"):
+        narrow = torch.nn.Linear(64, 8).bfloat16()
+        kbench.assert_correct(narrow, args[:1], reference=torch.nn.Linear(64, 8))
+
+
 def test_a_set_up_and_an_op_that_is_in_place(args):
     run = bench(
         lambda x, inverse: rms_norm(x, 1 / inverse),
@@ -228,6 +277,7 @@ def test_an_interrupt_reaches_the_caller(args):
         ({"functions": {"reference": builtin}}, "other than 'reference'"),
         ({"args": "xw"}, "a tuple of arguments"),
         ({"args": (torch.ones(2).to_sparse(), 1)}, "x is a sparse_coo tensor"),
+        ({"reference": torch.nn.LazyLinear(4)}, "belongs to a lazy module"),
         ({"grad": ["y"]}, "grad names y, but the tensors are: x, w"),
         ({"pass_": "backward"}, "needs grad="),
         ({"baseline": "other"}, "one of: reference, builtin"),

@@ -148,6 +148,19 @@ def test_a_modules_parameters_have_gradients_too(tmp_path):
     assert "gives up_bias no gradient" in found["Frozen"]["reason"]
 
 
+def test_a_recurrent_layer_may_pack_its_weights_as_it_does_for_cudnn(tmp_path):
+    source = """
+    class Packing(torch.nn.LSTM):
+        def flatten_parameters(self):
+            with torch.no_grad():
+                for weight in self._flat_weights:
+                    weight.set_(weight.clone())
+    """
+    case = f"init: [64, 8]\ninputs: {{{X}}}"
+    found = check(write(tmp_path, source, ["Packing"], case, reference="k.py:Packing"))
+    assert verdicts(found) == {"Packing": "checked"}
+
+
 def test_a_buffer_that_the_reference_updates_is_an_output(tmp_path):
     source = """
     class Stale(torch.nn.BatchNorm1d):

@@ -1,7 +1,7 @@
 """Completing a workload with what only a call of its reference can tell."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import torch
@@ -81,11 +81,27 @@ def complete(
     if given:
         raise Failure("invalid_reference", f"{min(given)} is for an output that has no gradient")
     by_name = {spec.name: spec for spec in forward.inputs}
+    if not own_backward:  # A module may have parameters that its forward never uses.
+        reached = _leaves_behind(results.values())
+        unused = {name for name, leaf in work.leaves.items() if id(leaf) not in reached}
+        unused &= {spec.name for spec in forward.inputs if spec.fill.generator == WEIGHT}
+        done = replace(done, grad=tuple(name for name in done.grad if name not in unused))
     gradients = [
         Output(gradient_name(name), by_name[name].shape, by_name[name].dtype, workload.tolerance)
-        for name in workload.grad
+        for name in done.grad
     ]
     return replace(done, inputs=(*done.inputs, *upstream), outputs=(*outputs, *gradients))
+
+
+def _leaves_behind(results: Iterable[object]) -> set[int]:
+    """The ids of the tensors that autograd would reach from these."""
+    pending = [value.grad_fn for value in results if isinstance(value, torch.Tensor)]
+    seen = set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += (earlier for earlier, _ in node.next_functions)
+    return {id(node.variable) for node in seen if hasattr(node, "variable")}
 
 
 def _destinations(kernel: Kernel) -> Values:

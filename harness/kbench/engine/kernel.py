@@ -4,13 +4,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from kbench.engine.context import KernelContext
 from kbench.engine.setup import Setup
 from kbench.model.binding import Binding, bind, check_clobbers
 from kbench.model.case import Workload
 from kbench.model.outcome import Failure
+
+T = TypeVar("T")
 
 
 class Kernel:
@@ -74,6 +76,12 @@ class Kernel:
             for name in takewhile(named.__contains__, code.co_varnames[: code.co_argcount]):
                 leading.append(named.pop(name))
         return partial(self._function, *leading, **named)
+
+    def backward_with(
+        self, backward: Callable[[], T], arguments: Mapping[str, Any]
+    ) -> Callable[[], T]:
+        """The backward of such a call, within whatever the forward needed around it."""
+        return backward
 
     def name_outputs(self, returned: object) -> dict[str, object]:
         """The forward call's outputs that came back by value, rather than in a buffer."""

@@ -12,8 +12,8 @@ import torch
 from kbench import heartbeat
 from kbench.engine.context import KernelContext
 from kbench.engine.inputs.supplied import describe
-from kbench.engine.inputs.tensors import torch_dtype
-from kbench.engine.kernel import Kernel
+from kbench.engine.inputs.tensors import dtype_name, torch_dtype
+from kbench.engine.kernel import Kernel, T
 from kbench.engine.seeding import seeded
 from kbench.model.binding import Binding, bind
 from kbench.model.case import WEIGHT, Input, Workload
@@ -94,15 +94,20 @@ def matched_weights(module: torch.nn.Module, workload: Workload, label: str) -> 
             )
         matched |= zip((spec.name for spec in spare), left.values(), strict=True)
     for name, weight in matched.items():
-        if (shape := tuple(weight.tensor.shape)) != inputs[name].shape:
-            shapes = f"{list(shape)}, and the reference's has {list(inputs[name].shape)}"
-            raise Failure("runtime_error", f"{label} has a {name} of shape {shapes}")
+        found = f"{dtype_name(weight.tensor.dtype)} {list(weight.tensor.shape)}"
+        if found != (wanted := f"{inputs[name].dtype.name} {list(inputs[name].shape)}"):
+            raise Failure("runtime_error", f"{label} has {name} as {found}; the case has {wanted}")
     return matched
 
 
+def as_weight(buffer: torch.Tensor) -> torch.Tensor:
+    """A tensor that a module may point elsewhere, as a recurrent one does for cuDNN."""
+    return buffer if buffer.requires_grad else buffer.data
+
+
 def with_weights(
-    call: Callable[[], object], weights: Iterable[tuple[str, Weight]], arguments: Mapping[str, Any]
-) -> partial[object]:
+    call: Callable[[], T], weights: Iterable[tuple[str, Weight]], arguments: Mapping[str, Any]
+) -> partial[T]:
     """A call during which a module that is not ours holds these arguments as its weights."""
     swaps = [
         (holder, key, arguments[name], weight.tensor)
@@ -112,7 +117,7 @@ def with_weights(
     return partial(_swapping, call, swaps)
 
 
-def _swapping(call: Callable[[], object], swaps: list[tuple[Any, str, Any, Any]]) -> object:
+def _swapping(call: Callable[[], T], swaps: list[tuple[Any, str, Any, Any]]) -> T:
     for holder, key, new, _ in swaps:
         holder[key] = new
     try:
@@ -155,6 +160,10 @@ class ClassKernel(Kernel):
             self._unused: torch.nn.Module | None = self._build()
         self._positional: list[str] = []
         super().__init__(_call_module, workload, context, **options)
+        # The oracle calls the reference too often to build it each time. But a recurrent layer
+        # would pack its weights anew at each change of them.
+        recurrent = any(isinstance(each, torch.nn.RNNBase) for each in self._unused.modules())
+        self._is_shared = self.is_reference and not recurrent
         if self.setup:
             raise Failure("runtime_error", f"{self.label} is a module, so it has no `setup`")
 
@@ -165,11 +174,12 @@ class ClassKernel(Kernel):
     def prepare(self, buffers: Mapping[str, Any]) -> dict[str, Any]:
         module = self._build() if self._unused is None else self._unused
         weights = matched_weights(module, self.workload, self.label)
-        if not self.is_reference:  # The oracle calls the reference too often to build it each time.
+        if not self._is_shared:
             self._unused = None
             _move_all_but(module, weights, self.language.device.torch_device)
             weights = {n: replace(weight, tensor=buffers[n]) for n, weight in weights.items()}
-        given = {name: buffers[name] for name in (*weights, *self._positional)}
+        given = {name: as_weight(buffers[name]) for name in weights}
+        given |= {name: buffers[name] for name in self._positional}
         return {**super().prepare(buffers), **given, _MODULE: (module, weights)}
 
     def call_with(self, arguments: Mapping[str, Any]) -> partial[object]:
@@ -178,12 +188,19 @@ class ClassKernel(Kernel):
         own = {name: named.pop(name) for name in weights}
         leading = [named.pop(name) for name in self._positional]
         call = partial(self._function, module=module, args=leading, kwargs=named)
-        if self.is_reference:
+        if self._is_shared:
             return with_weights(call, weights.items(), own)
         for name, weight in weights.items():
             for holder, key in weight.places:
                 holder[key] = own[name]
         return call
+
+    def backward_with(
+        self, backward: Callable[[], T], arguments: Mapping[str, Any]
+    ) -> Callable[[], T]:
+        """A checkpoint runs part of the forward again."""
+        _, weights = arguments[_MODULE]
+        return with_weights(backward, weights.items(), arguments) if self._is_shared else backward
 
     def _bind(self, function: Callable[..., Any], tunables: Mapping[str, Any]) -> Binding:
         """Libraries name the same argument differently, so inputs may also go by their order."""

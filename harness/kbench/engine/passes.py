@@ -104,7 +104,8 @@ class Training(Forward):
     def _begin(self) -> tuple[dict[str, object], Callable[[], dict[str, object]]]:
         returned, own = split_backward(self._forward())
         outputs = self._kernel.name_outputs(returned)
-        return outputs, self._own_backward(own) if own else self._autograd(outputs)
+        backward = self._own_backward(own) if own else self._autograd(outputs)
+        return outputs, self._kernel.backward_with(backward, self.arguments)
 
     def _autograd(self, outputs: Mapping[str, object]) -> Callable[[], dict[str, object]]:
         roots = {

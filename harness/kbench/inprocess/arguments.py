@@ -10,8 +10,8 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kbench.engine.context import KernelContext
-from kbench.engine.kernel import Kernel
-from kbench.engine.modules import Weight, matched_weights, unwrapped, with_weights
+from kbench.engine.kernel import Kernel, T
+from kbench.engine.modules import Weight, as_weight, matched_weights, unwrapped, with_weights
 from kbench.model.binding import Binding
 from kbench.model.case import Workload
 from kbench.model.outcome import Failure
@@ -99,6 +99,15 @@ class GivenKernel(Kernel):
                     found = matched_weights(module, workload, "it")
                     self._weights += (w for w in found.items() if w[0] not in arguments.tensors)
         super().__init__(function, workload, context, **options)
+
+    def prepare(self, buffers: Mapping[str, Any]) -> dict[str, Any]:
+        weights = {name: as_weight(buffers[name]) for name, _ in self._weights}
+        return super().prepare(buffers) | weights
+
+    def backward_with(
+        self, backward: Callable[[], T], arguments: Mapping[str, Any]
+    ) -> Callable[[], T]:
+        return with_weights(backward, self._weights, arguments) if self._weights else backward
 
     def call_with(self, arguments: Mapping[str, Any]) -> partial[object]:
         args, kwargs = self._arguments.rebuilt(arguments)

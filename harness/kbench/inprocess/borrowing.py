@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from kbench.engine.context import KernelContext
 from kbench.engine.inputs.tensors import copy_of, write_bits
@@ -57,6 +58,9 @@ def borrowing(device: str, functions: Iterable[object]) -> Iterator[None]:
         stack.enter_context(_keeping_environment())
         stack.enter_context(keeping_random_state(device))
         stack.enter_context(torch.inference_mode(False))
+        # Autocast would keep its casts of a buffer whose values kbench goes on to change.
+        stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
+        torch.set_autocast_cache_enabled(False)
         if triton := sys.modules.get("triton"):
             stack.enter_context(triton.knobs.runtime.scope())
         module = torch.get_device_module(torch.device(device).type)
@@ -84,7 +88,9 @@ def _keeping_environment() -> Iterator[None]:
 @contextlib.contextmanager
 def _keeping_buffers(module: torch.nn.Module) -> Iterator[None]:
     """A module that keeps its own weights would otherwise update its running statistics."""
-    buffers = [w.tensor for w in weights_of(module).values() if not w.is_parameter]
+    buffers = [
+        w.tensor for w in weights_of(module).values() if not (w.is_parameter or is_lazy(w.tensor))
+    ]
     copies = [buffer.detach().clone() for buffer in buffers]
     try:
         yield

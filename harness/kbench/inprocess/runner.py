@@ -81,17 +81,23 @@ def _device_of(request: Request, arguments: Arguments) -> torch.device:
     if isinstance(function, torch.nn.Module):
         tensors += (weight.tensor for weight in weights_of(function).values())
     if not tensors:
+        in_use = _accelerator_in_use()
         # A failure will show again, as a row.
-        with borrowing("cpu", [function]), contextlib.suppress(Exception):
+        with borrowing(str(in_use), [function]), contextlib.suppress(Exception):
             leaves = tree_leaves(function(*request.args, **request.kwargs))
             tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
     devices = [tensor.device for tensor in tensors]
     if not devices and request.options.backend != "cpu":
-        kind = torch.accelerator.current_accelerator(check_available=True)
-        devices = (
-            [torch.device(kind.type, torch.accelerator.current_device_index())] if kind else []
-        )
+        devices = [_accelerator_in_use()]
     return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+
+
+def _accelerator_in_use() -> torch.device:
+    """It is the CPU if the program has opened no other device."""
+    kind = torch.accelerator.current_accelerator()
+    if kind and getattr(torch.get_device_module(kind), "is_initialized", bool)():
+        return torch.device(kind.type, torch.accelerator.current_device_index())
+    return torch.device("cpu")
 
 
 def _environment(where: torch.device, backend: str | None) -> Environment:

@@ -22,13 +22,18 @@ from kbench.errors import KbenchError
 from kbench.inprocess.arguments import Arguments, GivenKernel
 from kbench.inprocess.borrowing import CallersContext
 from kbench.inprocess.request import Entry, Request, name_of
-from kbench.inprocess.workloads import given_workload
+from kbench.inprocess.workloads import given_workload, never_varied
 from kbench.model.case import REFERENCE, Workload
-from kbench.model.outcome import Outcome, is_failure
+from kbench.model.outcome import Outcome
 from kbench.model.protocols import PROTOCOLS
 
 _DEFAULT_BUDGET = Budget(time_ns=0.15e9)  # Someone is waiting at a prompt.
-_NEVER_VARIED = (
+_FORWARD_ONLY = 'no gradient was checked or timed; for that, add pass_="backward" or pass_="full"'
+_CONSTANT = (
+    "weak_case: a kernel that ignores {names} would pass, as all the values there are 0 or 1; "
+    "use random ones"
+)
+_NO_ARGUMENTS = (
     "it was never checked on other values, as no argument holds any that kbench may vary; "
     "pass the tensors in `args`, where a closure hides them"
 )
@@ -145,12 +150,19 @@ class Trials(contextlib.ExitStack):
         )
 
     def _explained(self, name: str, outcome: Outcome) -> Outcome:
-        remark = None
+        request, remarks, warnings = self._request, [outcome.reason], set(outcome.warnings)
         if "perturbed" in (outcome.reason or "").partition("\n")[0]:
-            remark = _FIX_STRUCTURE
-        elif name != REFERENCE and self._request.is_checked and not self._arguments.tensors:
-            remark = None if is_failure(outcome.status) else _NEVER_VARIED
-        return replace(outcome, reason="\n".join(filter(None, (outcome.reason, remark))) or None)
+            remarks.append(_FIX_STRUCTURE)
+        if request.is_checked and name != REFERENCE and outcome.status in ("passed", "checked"):
+            if not self._arguments.tensors:
+                remarks.append(_NO_ARGUMENTS)
+            if request.grad and request.pass_ == "forward":
+                remarks.append(_FORWARD_ONLY)
+            if names := never_varied(request, self.workload, self.values):
+                remarks.append(_CONSTANT.format(names=", ".join(names)))
+                warnings.add("weak_case")
+        reason = "\n".join(filter(None, remarks)) or None
+        return replace(outcome, reason=reason, warnings=tuple(sorted(warnings)))
 
     @contextlib.contextmanager
     def _row(self, name: str) -> Iterator[None]:

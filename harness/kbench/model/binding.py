@@ -174,6 +174,8 @@ def bind_check(function: Callable[..., Any], workload: Workload, label: str) -> 
         problem = f"requires {', '.join(unfilled)}, which nothing fills"
     elif not set(taken) & set(results):
         problem = "takes no output, so it can judge nothing"
+    elif unjudged := [name for name in workload.gradients if name not in taken]:
+        problem = f"does not take {', '.join(unjudged)}, and nothing else would judge that"
     else:
         return tuple(dict.fromkeys([*taken, *required]))
     raise Failure("invalid_reference", f"{label} {problem}; on offer: {', '.join(offered)}")

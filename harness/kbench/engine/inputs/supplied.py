@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import replace
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from kbench.engine.inputs.generate import generate, with_repeats
 from kbench.engine.inputs.tensors import as_plain, copy_of, dtype_name
@@ -12,12 +13,14 @@ from kbench.model.dtypes import DTYPES, DType
 from kbench.model.memory import CHECK_CHUNK, DRAW_CHUNK
 from kbench.model.outcome import Failure
 
-_LEAST_FACTOR = 0.5
+_FACTORS = {"low": 0.5, "high": 0.9}  # One near 1 would let an earlier answer pass.
 _WEIGHT_SPREAD = 0.5
 _PERIOD = 1_048_573  # It is prime, so the factors line up with no row of a tensor.
 
 
 def dtype_of(name: str, tensor: torch.Tensor) -> DType:
+    if is_lazy(tensor):
+        raise Failure("invalid_reference", f"{name} belongs to a lazy module, and has no shape yet")
     dtype = DTYPES.get(dtype_name(tensor.dtype))
     if dtype is None or tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
         kind = "nested" if tensor.is_nested else "meta" if tensor.is_meta else tensor.layout
@@ -30,7 +33,9 @@ def describe(name: str, tensor: torch.Tensor, generator: str) -> Input:
     """An input with this tensor's layout. Its values are to come from `values_of`."""
     dtype, shape = dtype_of(name, tensor), tuple(tensor.shape)
     strides = plain_strides(shape, tensor.stride())
-    measured = dtype.is_inexact and not overlaps(shape, strides) and _has_fractions(tensor)
+    # A weight of ones is far more common than a mask that masks nothing.
+    measured = dtype.is_inexact and not overlaps(shape, strides)
+    measured = measured and (_has_fractions(tensor) or constant_of(tensor) == 1)
     return Input(name, shape, dtype, Fill(generator, measured=measured), strides=strides)
 
 
@@ -50,15 +55,15 @@ def with_digest(spec: Input, values: torch.Tensor) -> Input:
 def jitter(spec: Input, values: torch.Tensor) -> torch.Tensor:
     """Other values with the same signs, zeros and infinities, and no larger.
 
-    A weight that starts out constant gets values around that, or no kernel would need to read it.
+    A weight that starts out as zeros gets values around them, or no kernel would need to read it.
     """
-    if spec.fill.generator == WEIGHT and _is_constant(values):
+    if spec.fill.generator == WEIGHT and constant_of(values) == 0:
         around = Fill("uniform", {"low": -_WEIGHT_SPREAD, "high": _WEIGHT_SPREAD}, spec.fill.seed)
         return values + generate(replace(spec, fill=around), str(values.device))
     result = copy_of(values)
     flat = as_plain(result).view(-1)
     count = 1 if _has_structure(values) else min(len(flat), _PERIOD)
-    fill = Fill("uniform", {"low": _LEAST_FACTOR, "high": 1.0}, spec.fill.seed)
+    fill = Fill("uniform", _FACTORS, spec.fill.seed)
     factors = generate(Input(spec.name, (count,), DTYPES["float32"], fill), str(values.device))
     wide = torch.float64 if flat.dtype == torch.float64 else torch.float32
     for part in flat.split(_PERIOD):
@@ -75,13 +80,19 @@ def _has_fractions(tensor: torch.Tensor) -> bool:
     return False
 
 
-def _is_constant(values: torch.Tensor) -> bool:
-    return values.element_size() > 1 and bool((values == values.view(-1)[0]).all())
+def constant_of(tensor: torch.Tensor) -> float | None:
+    """The value of a float tensor's elements, if there are several and all are the same."""
+    if tensor.numel() < 2 or tensor.element_size() == 1 or not tensor.is_floating_point():
+        return None
+    low, high = map(float, torch.aminmax(tensor.detach()))
+    return low if low == high else None
 
 
 def _has_structure(values: torch.Tensor) -> bool:
     """A kernel may count on order or on symmetry, which only a single factor keeps."""
     if values.is_complex() or values.element_size() == 1 or not values.dim():
+        return False
+    if constant_of(values) is not None:
         return False
     if values.shape[-1] > 1 and bool((values[..., 1:] >= values[..., :-1]).all()):
         return True
