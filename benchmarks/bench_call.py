@@ -16,7 +16,7 @@ from benchmarks.figures import Figure, show
 from kbench.model.rows import Row
 
 _REPEATS = 9
-_SHAPE = 96, 512  # The candidate takes about 100 µs on this.
+_SHAPE = 40, 512  # The candidate takes about 100 µs on this.
 _KERNELS = """
 import torch
 
