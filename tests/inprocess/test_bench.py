@@ -53,6 +53,14 @@ def test_a_run_has_a_row_for_each_function_and_stores_nothing(args, tmp_path, mo
     assert "<td>&lt;b&gt;right</td>" in run._repr_html_()
 
 
+def test_the_peak_counts_temporaries_and_is_unknown_under_another_profiler(args):
+    x = args[0]
+    functions = {"one": lambda x: x.neg().neg_(), "two": lambda x: x.neg().neg(), "view": torch.t}
+    assert [row.peak_bytes for row in bench(functions, (x,)).results] == [x.nbytes, 2 * x.nbytes, 0]
+    with torch.profiler.profile():
+        assert bench(torch.neg, (x,)).results[0].peak_bytes is None
+
+
 def test_a_wrong_function_raises_the_gates_message(args):
     assert kbench.assert_correct(builtin, reference=rms_norm, args=args) is None
     with pytest.raises(AssertionError, match=r"incorrect_numerical: probably a wrong scale"):

@@ -5,22 +5,32 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C._profiler import ProfilerConfig, ProfilerState, _ExperimentalConfig
 
 
 def host_peak_bytes(work: Callable[[], object]) -> int | None:
-    """Run the work. The peak is None while another profiler is attached."""
-    if torch.autograd._profiler_enabled():  # type: ignore[attr-defined]
+    """Run the work. The peak is None if it cannot be watched."""
+    autograd: Any = torch.autograd
+    if not _start_profiler(autograd):
         work()
         return None
-    # The newer profiler prints to standard error, and would load a GPU's tracing library.
-    memory_only = (False, True, False, False, False)
-    config = ProfilerConfig(ProfilerState.CPU, *memory_only, _ExperimentalConfig())
-    torch.autograd._enable_profiler_legacy(config)  # type: ignore[attr-defined]
     try:
         work()
     finally:
-        threads: Any = torch.autograd._disable_profiler_legacy()  # type: ignore[attr-defined]
+        threads = autograd._disable_profiler_legacy()
     events = [event for events in threads for event in events if event.kind() == "memory_alloc"]
     events.sort(key=lambda event: event.start_us())
     return max(itertools.accumulate((event.cpu_memory_usage() for event in events), initial=0))
+
+
+def _start_profiler(autograd: Any) -> bool:
+    """Torch's newer profiler prints to standard error, and would load a GPU's tracing library."""
+    try:
+        if autograd._profiler_enabled():
+            return False
+        memory_only = (False, True, False, False, False)
+        options = torch._C._profiler._ExperimentalConfig()
+        config = autograd.ProfilerConfig(autograd.ProfilerState.CPU, *memory_only, options)
+        autograd._enable_profiler_legacy(config)
+    except (AttributeError, TypeError):  # These names are private, and must never cost a time.
+        return False
+    return True
