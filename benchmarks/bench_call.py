@@ -38,7 +38,8 @@ cases:
 
 
 def _speedup(rows: list[Row]) -> float:
-    return statistics.median(row.speedup or math.nan for row in rows)
+    """A row that other processes disturbed has no speedup, and is left out."""
+    return statistics.median([row.speedup for row in rows if row.speedup] or [math.nan])
 
 
 def _figures(folder: Path) -> Iterator[Figure]:
@@ -57,9 +58,8 @@ def _figures(folder: Path) -> Iterator[Figure]:
         commands.append(run_on_cpu(folder / "c.yaml")[0].results[1])
     pairs = [(a.speedup_interval, b.speedup_interval) for a, b in zip(own, commands, strict=True)]
     overlapping = sum(a[0] <= b[1] and b[0] <= a[1] for a, b in pairs if a and b)
-    yield Figure(
-        "the candidate's time", statistics.median(r.time_ns or 0 for r in own) / 1e3, " µs"
-    )
+    times = [row.time_ns for row in own if row.time_ns]
+    yield Figure("the candidate's time", statistics.median(times) / 1e3, " µs")
     yield Figure("the first call", seconds[0], " s")
     yield Figure("a later call, median", statistics.median(seconds[1:]), " s")
     yield Figure("a later call, longest", max(seconds[1:]), " s", at_most=1.5)

@@ -1,5 +1,6 @@
 """The shipped OpenCL kernels on the CPU, and how long the shipped files take to run."""
 
+import math
 from collections.abc import Iterator
 from statistics import geometric_mean
 
@@ -14,7 +15,8 @@ def _timed(run: Run, implementation: str) -> dict[str, Row]:
 
 
 def _speedups(run: Run, implementation: str) -> dict[str, float]:
-    return {name: row.speedup or 0 for name, row in _timed(run, implementation).items()}
+    """A row that other processes disturbed has no speedup, which is not a speedup of 0."""
+    return {name: row.speedup or math.nan for name, row in _timed(run, implementation).items()}
 
 
 def _skip_layernorm() -> Iterator[Figure]:
@@ -42,7 +44,7 @@ def _skip_layernorm_backward() -> Iterator[Figure]:
 
 def _moving(op: str, ceiling: str) -> Iterator[Figure]:
     run, _ = run_on_cpu(op, "--preset", "model", "--impl", "opencl")
-    worst = min(_speedups(run, "opencl").values())
+    worst = min(_speedups(run, "opencl").values(), key=lambda s: 0 if math.isnan(s) else s)
     yield Figure(f"{op}, worst model case, beside eager", worst, "×", at_least=1)
     cost_of(*KBENCH, "doctor", "--backend", "cpu")  # measures the ceilings afresh
     run, _ = run_on_cpu(op, "--case", "past-the-cache", "--impl", "opencl")

@@ -1,5 +1,6 @@
 """Figures beside their targets, as a Markdown table."""
 
+import math
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,15 +9,15 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Figure:
     what: str
-    value: float
+    value: float  # NaN stands for a figure that could not be measured.
     unit: str  # follows the number directly: "×", " s"
     at_most: float | None = None
     at_least: float | None = None
 
     @property
     def met(self) -> bool:
-        too_high = self.at_most is not None and self.value > self.at_most
-        return not too_high and (self.at_least is None or self.value >= self.at_least)
+        low_enough = self.at_most is None or self.value <= self.at_most
+        return low_enough and (self.at_least is None or self.value >= self.at_least)
 
     @property
     def target(self) -> str:
@@ -30,6 +31,7 @@ def show(figures: Iterable[Figure]) -> None:
     missed = False
     for figure in figures:
         missed |= not figure.met
-        value = f"{figure.value:.3g}{figure.unit}{'' if figure.met else ', **missed**'}"
+        value = "not measured" if math.isnan(figure.value) else f"{figure.value:.3g}{figure.unit}"
+        value += "" if figure.met else ", **missed**"
         print(f"| {figure.what} | {value} | {figure.target} |", flush=True)
     sys.exit(int(missed))
