@@ -1,6 +1,7 @@
 """Whether other processes take the cores that this one wants, by Linux's scheduler statistics."""
 
 import contextlib
+import math
 import os
 import re
 import resource
@@ -10,7 +11,8 @@ from pathlib import Path
 
 from kbench_backends import host
 
-_WINDOW_NS = 40e6  # The system counts busy time in ticks of 10 ms.
+_WINDOW_NS = 40e6
+_CORE_ERROR_NS = 20e6  # The system counts a core's user and system time in ticks of 10 ms.
 _CONTENDED_SHARE = 0.25
 _BUSY_FIELDS = (1, 2, 3, 8)  # They are user, nice, system and steal.
 
@@ -33,6 +35,7 @@ class Contention:
             for group in host.control_groups()
             if host.read(group / "cpu.max")[:1].isdigit()
         ]
+        self._error_ns = _CORE_ERROR_NS * math.sqrt(len(host.cores()))
         self._last = self._look()
 
     def waited_ns(self) -> int:
@@ -62,10 +65,14 @@ class Contention:
         if time.monotonic_ns() - self._last.at_ns < _WINDOW_NS:
             return False
         before, now = self._last, self._look()
-        self._last = now
-        lost_ns = min(now.waited_ns - before.waited_ns, now.others_ns - before.others_ns)
+        allowed_ns = _CONTENDED_SHARE * (now.at_ns - before.at_ns)
+        taken_ns = now.others_ns - before.others_ns
         over_quota = now.throttles > before.throttles
-        return over_quota or lost_ns > _CONTENDED_SHARE * (now.at_ns - before.at_ns)
+        lost = min(now.waited_ns - before.waited_ns, taken_ns) > allowed_ns
+        if lost and not over_quota and taken_ns < allowed_ns + self._error_ns:
+            return False  # The ticks alone could explain this, so the window stays open.
+        self._last = now
+        return over_quota or lost
 
     def _look(self) -> _Look:
         counts = (re.findall(r"nr_throttled (\d+)", host.read(path)) for path in self._quotas)
