@@ -19,7 +19,8 @@ BAND_RATIO = 4
 _BAND_SHIFT = 1  # Dropping the exponent's last bit makes a band span a factor of 4.
 _BIN_SHIFT = -2  # Keeping two bits of the fraction makes four bins to a factor of 2.
 _FRACTION_BITS = {torch.float32: 23, torch.float64: 52}
-_CPU_CHUNK = 1 << 17
+# Torch keeps this many elements on one thread. With more, every step would wait for a busy core.
+_CPU_CHUNK = 1 << 15
 
 
 def chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
