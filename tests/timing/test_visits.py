@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from functools import partial
 
 import pytest
 
@@ -108,6 +109,20 @@ def test_a_baseline_that_always_waits_behind_others_gives_no_speedup():
     found = against_a_crowded_baseline([1])
     assert found.speedup is None
     assert "disturbed" in found.warnings
+
+
+@pytest.mark.parametrize(("busy", "disturbed"), [({3}, False), ({3, 6}, True)])
+def test_one_burst_is_not_why_a_kernels_threads_wait_in_every_visit(busy, disturbed):
+    device = Simulator()
+    baseline = crowd(Known(device, 1 * MS), [1], others_are_busy=False)
+    series = Series(warm(Known(device, 2 * MS)), baseline)
+    for number in itertools.count():
+        device.telemetry = partial(Telemetry, contended=number in busy)
+        if found := series.visit():
+            break
+    assert "device_shared" in found.warnings
+    assert ("disturbed" in found.warnings) == disturbed
+    assert disturbed or found.speedup.ratio == pytest.approx(4.5, rel=0.01)
 
 
 def test_a_disturbed_row_is_no_evidence_that_the_device_drifted():

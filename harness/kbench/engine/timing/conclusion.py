@@ -56,13 +56,16 @@ class Visit:
 
 
 def conclude(
-    candidate: Sampler, baseline: Sampler | None, visits: Sequence[Visit], reason: StopReason
+    candidate: Sampler,
+    baseline: Sampler | None,
+    visits: Sequence[Visit],
+    reason: StopReason,
+    contended_visits: int,
 ) -> Measurement:
     """Samples in which a thread waited for a core are left out, as long as enough remain.
 
     Otherwise all count. If no other process was busy, the waiting is the kernel's own doing.
     """
-    samplers = [candidate, baseline] if baseline else [candidate]
     clean = [visit.uninterrupted() for visit in visits]
     fixed = candidate.protocol.samples
     has_time = sum(bool(visit.samples) for visit in clean) >= min(_USABLE_VISITS, len(visits))
@@ -75,7 +78,8 @@ def conclude(
     warnings = set(candidate.warnings)
     if baseline:  # A disturbed baseline taints the speedup.
         warnings |= baseline.warnings & _OF_THE_DEVICE
-    if not has_both and any(sampler.contended for sampler in samplers):
+    # One burst does not explain why threads waited in many other visits.
+    if not has_both and contended_visits > (1 if len(visits) > _USABLE_VISITS else 0):
         warnings.add("disturbed")
     labels = {"visits": str(len(groups))}
     if has_time and kept < taken:

@@ -106,7 +106,7 @@ class Sampler:
         self.warnings: set[str] = set()
         self.labels: dict[str, str] = {}
         self.paused_ns = 0.0  # Pauses let a throttled device recover.
-        self.contended = False
+        self.contended = False  # It holds for the present visit.
         self._sleep = sleep
         self._subject = subject
         self._own_processes = own_processes
@@ -144,6 +144,7 @@ class Sampler:
     def resume(self, own_processes: int) -> None:
         """Go on after other rows have had the device, whose use of it was no disturbance."""
         self._own_processes = own_processes
+        self.contended = False
         self.device.telemetry()
 
     def block(self, count: int) -> list[float]:
