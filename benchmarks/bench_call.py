@@ -16,7 +16,7 @@ from benchmarks.figures import Figure, show
 from kbench.model.rows import Row
 
 _REPEATS = 9
-_SHAPE = 40, 512  # The candidate takes about 100 µs on this.
+_SHAPE = 64, 512  # The candidate takes on the order of 100 µs on this.
 _KERNELS = """
 import torch
 
