@@ -145,7 +145,7 @@ def test_the_verdict_is_the_same_in_small_chunks_and_nothing_is_sorted(monkeypat
 
     gate = Gate(lambda x: x.softmax(-1), x=normal(8, 500, std=4.0, dtype="bfloat16"))
     whole = gate(lambda x: x.softmax(-1).clamp(min=1e-6))
-    monkeypatch.setattr(bands, "_CPU_CHUNK", 333)
+    monkeypatch.setattr(bands, "CPU_CHUNK", 333)
     with Listening():
         assert gate(lambda x: x.softmax(-1).clamp(min=1e-6)).reason == whole.reason
     assert "bincount" in called

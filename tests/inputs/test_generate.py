@@ -64,7 +64,7 @@ def test_golden_hashes(fill, dtypes, golden):
 
 @each_fill
 def test_bytes_do_not_depend_on_the_chunks(monkeypatch, fill, dtypes, golden):
-    monkeypatch.setattr(generator, "_CPU_CHUNK", generator.DRAW_CHUNK)
+    monkeypatch.setattr(generator, "CPU_CHUNK", generator.DRAW_CHUNK)
     assert digest(fill, dtypes) == golden
 
 
@@ -152,6 +152,6 @@ def test_temporaries_are_no_larger_than_a_chunk(name):
             return result
 
     with Allocations():
-        values = tensor(fill, dtypes[0], 10 * generator._CPU_CHUNK)
+        values = tensor(fill, dtypes[0], 10 * generator.CPU_CHUNK)
     del storages[values.data_ptr()]
-    assert max(storages.values()) <= 8 * generator._CPU_CHUNK
+    assert max(storages.values()) <= 8 * generator.CPU_CHUNK

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from kbench.model.case import Case, Workload
 from kbench.model.dtypes import DType
 
+# This many elements stay in a CPU's cache, and torch keeps them on one thread. With more, every
+# step would wait for a busy core.
+CPU_CHUNK = 1 << 15
 CHECK_CHUNK = 1 << 24  # A check widens at most this many elements at once.
 _CHECK_BYTES_PER_ELEMENT = 48  # A check holds float64 copies of both sides, and their errors.
 DRAW_CHUNK = 1 << 20  # At most this many elements are drawn at once.

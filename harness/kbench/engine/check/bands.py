@@ -10,7 +10,7 @@ import numpy.typing as npt
 import torch
 
 from kbench.engine.inputs.tensors import as_bits, as_plain
-from kbench.model.memory import CHECK_CHUNK
+from kbench.model.memory import CHECK_CHUNK, CPU_CHUNK
 
 Table = npt.NDArray[np.float64]
 Ranks = npt.NDArray[np.int64]
@@ -19,14 +19,12 @@ BAND_RATIO = 4
 _BAND_SHIFT = 1  # Dropping the exponent's last bit makes a band span a factor of 4.
 _BIN_SHIFT = -2  # Keeping two bits of the fraction makes four bins to a factor of 2.
 _FRACTION_BITS = {torch.float32: 23, torch.float64: 52}
-# Torch keeps this many elements on one thread. With more, every step would wait for a busy core.
-_CPU_CHUNK = 1 << 15
 
 
 def chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
     """Yield pieces that keep temporaries small. They fit a CPU's cache; a GPU gets few."""
     if tensors[0].numel():
-        size = _CPU_CHUNK if tensors[0].device.type == "cpu" else CHECK_CHUNK
+        size = CPU_CHUNK if tensors[0].device.type == "cpu" else CHECK_CHUNK
         yield from zip(*(as_plain(t).reshape(-1).split(size) for t in tensors), strict=True)
 
 

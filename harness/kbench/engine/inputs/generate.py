@@ -15,10 +15,8 @@ from kbench.engine.inputs.stream import BitStream, signed
 from kbench.engine.inputs.tensors import INTEGERS, copy_of, torch_dtype, without_repeats
 from kbench.model.case import Input
 from kbench.model.dtypes import DTYPES
-from kbench.model.memory import DRAW_CHUNK
+from kbench.model.memory import CPU_CHUNK, DRAW_CHUNK
 
-# On a CPU a chunk stays in the cache and on one thread; on a GPU it outlasts its launch.
-_CPU_CHUNK = 1 << 15
 _SIGN_BIT = -(1 << 63)
 
 _Stretch = Callable[[int, int], torch.Tensor]  # It returns `count` elements from index `start`.
@@ -80,7 +78,8 @@ def _repeat(flat: torch.Tensor, pattern: torch.Tensor) -> None:
 
 
 def _compute(flat: torch.Tensor, spec: Input) -> None:
-    chunk = min(len(flat), _CPU_CHUNK if flat.is_cpu else DRAW_CHUNK)
+    # On a GPU a chunk has to outlast its launch.
+    chunk = min(len(flat), CPU_CHUNK if flat.is_cpu else DRAW_CHUNK)
     index = torch.arange(chunk, dtype=torch.int64, device=flat.device)
     stretch = _GENERATORS[spec.fill.generator](spec, index)
     for start in range(0, len(flat), chunk):
