@@ -34,6 +34,7 @@ class Visit:
     """Each turn is the baseline's samples and the candidate's, from one A B B A."""
 
     turns: list[tuple[list[float], list[float]]] = field(default_factory=list)
+    contended: bool = False
 
     @property
     def samples(self) -> list[float]:
@@ -56,11 +57,7 @@ class Visit:
 
 
 def conclude(
-    candidate: Sampler,
-    baseline: Sampler | None,
-    visits: Sequence[Visit],
-    reason: StopReason,
-    contended_visits: int,
+    candidate: Sampler, baseline: Sampler | None, visits: Sequence[Visit], reason: StopReason
 ) -> Measurement:
     """Samples in which a thread waited for a core are left out, as long as enough remain.
 
@@ -79,7 +76,8 @@ def conclude(
     if baseline:  # A disturbed baseline taints the speedup.
         warnings |= baseline.warnings & _OF_THE_DEVICE
     # One burst does not explain why threads waited in many other visits.
-    if not has_both and contended_visits > (1 if len(visits) > _USABLE_VISITS else 0):
+    excused = 1 if len(visits) > _USABLE_VISITS else 0
+    if not has_both and sum(visit.contended for visit in visits) > excused:
         warnings.add("disturbed")
     labels = {"visits": str(len(groups))}
     if has_time and kept < taken:

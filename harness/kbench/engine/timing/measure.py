@@ -84,7 +84,6 @@ class Series:
         self._fixed = candidate.protocol.samples
         self._planned = self._fixed // (2 * MAX_BLOCK) if self._fixed else budget.visits
         self._visits: list[Visit] = []
-        self._contended_visits = 0
         self._ratios: list[float] = []
 
     def visit(self, own_processes: int = 1, *, after_another: bool = False) -> Measurement | None:
@@ -101,12 +100,12 @@ class Series:
             self._turn(visit)
             if reason := self._visit_ends(len(self._visits) / self._planned):
                 break
-        self._contended_visits += any(side.sampler.contended for side in self._sides)
+        contended = any(side.sampler.contended for side in self._sides)
+        self._visits[-1] = Visit(visit.turns, contended)
         if not self._has_enough():
             return None
         baseline = self._sides[0].sampler if len(self._sides) > 1 else None
-        candidate = self._candidate.sampler
-        return conclude(candidate, baseline, self._visits, reason, self._contended_visits)
+        return conclude(self._candidate.sampler, baseline, self._visits, reason)
 
     def _turn(self, visit: Visit) -> None:
         room = math.ceil(self._budget.samples * len(self._visits) / self._planned)
