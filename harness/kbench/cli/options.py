@@ -42,6 +42,8 @@ _OPTIONS = (
         callback=_assignments,
     ),
     _repeatable("--candidate", "candidate", "FILE:FUNCTION[@LANGUAGE]", "Add a candidate."),
+    _repeatable("--candidates", "candidates", "DIR", "A folder of solutions to a problem set."),
+    click.option("--workloads", metavar="FILE", help="A definition's workloads, or their folder."),
     click.option("--reference", metavar="FILE:FUNCTION", help="Use this reference."),
 )
 

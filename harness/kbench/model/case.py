@@ -11,6 +11,7 @@ from kbench.model.dtypes import DType
 
 REFERENCE = "reference"
 TF32 = "tf32"
+KERNELBENCH, DEFINITION = "KernelBench", "definition"
 SAFE_INTEGER = 2**53 - 1  # A record cannot state a larger integer.
 GENERATOR_VERSION = 1  # Raise this whenever the bytes that a `Fill` stands for change.
 
@@ -128,6 +129,15 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Problem:
+    """A problem in another tool's format. It says how its functions are loaded and called."""
+
+    kind: str  # It is `KERNELBENCH` or `DEFINITION`.
+    file: Path  # The path is absolute.
+    settings: tuple[tuple[str, str], ...] = ()  # These give its globals, as Python expressions.
+
+
+@dataclass(frozen=True)
 class Implementation:
     """A function to run on one case, with that case's overrides already merged in."""
 
@@ -140,6 +150,8 @@ class Implementation:
     module: str | None = None  # It is imported by this name, and `path` is where that was found.
     setup: "Implementation | None" = None
     clobbers: tuple[str, ...] = ()
+    problem: Problem | None = None
+    missing: str = ""  # It says why a problem has no such solution, which fails the row.
 
     @property
     def label(self) -> str:
@@ -148,15 +160,19 @@ class Implementation:
     @property
     def code(self) -> tuple[object, ...]:
         """Implementations that share this run the same code, whatever their names and tunables."""
-        return self.path, self.function, self.language, self.module, self.setup and self.setup.code
+        setup = self.setup and self.setup.code
+        return self.path, self.function, self.language, self.module, setup, self.problem
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return (self.path, self.setup.path) if self.setup else (self.path,)
+        others = self.setup and self.setup.path, self.problem and self.problem.file
+        return self.path, *filter(None, others)
 
     def moved(self, move: Callable[[Path], Path]) -> Self:
         """The same functions, in another copy of their files."""
-        return replace(self, path=move(self.path), setup=self.setup and self.setup.moved(move))
+        setup = self.setup and self.setup.moved(move)
+        problem = self.problem and replace(self.problem, file=move(self.problem.file))
+        return replace(self, path=move(self.path), setup=setup, problem=problem)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -254,11 +270,17 @@ class Case(Workload):
     point: Mapping[str, Any] = field(default_factory=dict)  # It maps swept vars to their values.
     # These words after `--set` make this case again. They say nothing about the work itself.
     set_words: tuple[str, ...] = field(default=(), compare=False)
+    settable: tuple[str, ...] = field(default=(), compare=False)  # These are a problem's sizes.
     primary: bool = False
     provenance: Mapping[str, Any] = field(default_factory=dict)
     pending: "Pending | None" = None  # It is None once the workload is known in full.
     generate: Implementation | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)  # `generate` may take these.
+
+    @property
+    def problem_kind(self) -> str | None:
+        """It is None for a case that came from one of kbench's own case files."""
+        return self.reference.problem.kind if self.reference.problem else None
 
     @property
     def implementations(self) -> tuple[Implementation, ...]:

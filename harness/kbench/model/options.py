@@ -35,6 +35,8 @@ class Selection:
     impls: tuple[str, ...] = ()
     variables: Mapping[str, Any] = field(default_factory=dict)
     candidates: tuple[str, ...] = ()  # Each is FILE:FUNCTION[@LANGUAGE].
+    solution_folders: tuple[str, ...] = ()
+    workloads: str | None = None
     reference: str | None = None  # The form is FILE:FUNCTION.
     # A tensor file that one of these folders lacks is read from the folder that it is a copy of.
     originals: Mapping[Path, Path] = field(default_factory=dict)
@@ -97,7 +99,7 @@ class WorkerSetup:
 def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:
     """Build options from the names that flags and the API's keywords share, ignoring the rest."""
     values = {each.name: given[each.name] for each in fields(Options) if each.name in given}
-    out, shard = given.get("out"), given.get("shard")
+    out, shard, workloads = given.get("out"), given.get("shard"), given.get("workloads")
     values |= {
         "cases": _several(given.get("cases", ())),
         "mode": "profile" if given.get("profile") else "time",
@@ -110,6 +112,8 @@ def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:
             impls=_several(given.get("impl", ())),
             variables=given.get("variables") or {},
             candidates=_several(given.get("candidate", ())),
+            solution_folders=_several(given.get("candidates", ())),
+            workloads=None if workloads is None else os.fspath(workloads),
             reference=given.get("reference"),
         ),
     }

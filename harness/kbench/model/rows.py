@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from kbench.model.case import Case, Implementation
+from kbench.model.case import KERNELBENCH, Case, Implementation
 from kbench.model.environment import Environment
 from kbench.model.outcome import (
     Accuracy,
@@ -20,6 +20,7 @@ from kbench.model.outcome import (
     is_failure,
 )
 from kbench.model.protocols import Method, by_statistic
+from kbench.model.scores import PROBLEM_SET, scores_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +87,7 @@ class Row:
         timing = outcome.timing if has_time(outcome.status) else None
         speedup = outcome.speedup if timing else None
         tunables = implementation.tunables if outcome.tunables is None else outcome.tunables
+        scored = {PROBLEM_SET: KERNELBENCH} if case.problem_kind == KERNELBENCH else {}
         return cls(
             case=case.name,
             implementation=implementation.name,
@@ -118,7 +120,7 @@ class Row:
             roofline=outcome.roofline if timing else None,
             accuracy=outcome.accuracy,
             kernels=tuple(replace(k, listing=None, binary=None) for k in outcome.kernels),
-            labels=dict(outcome.labels),
+            labels={**outcome.labels, **scored},
         )
 
     @property
@@ -204,12 +206,14 @@ class Run:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `--json` prints."""
+        scores = [score.to_json() for score in scores_of(self.results)]
         return {
             "backend": self.environment.backend,
             "device": self.environment.device.product,
             "protocol": self.method.protocol if self.method else None,
             "path": str(self.path) if self.path else None,
             "results": [row.to_json() for row in self.results],
+            **({"scores": scores} if scores else {}),
         }
 
 

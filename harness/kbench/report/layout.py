@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from kbench.model.rows import Row, Run, combine, group_shards
+from kbench.model.scores import PROBLEM_SET
 
 # Up to this many points a sweep is listed case by case, where there is room for every column.
 _SHORT_SWEEP = 8
@@ -19,6 +20,11 @@ class Group:
     op: str
     name: str
     cases: tuple[tuple[Row, ...], ...]
+
+    @property
+    def heading(self) -> str:
+        """A problem set has an op for each case, and they share one table."""
+        return self.cases[0][0].labels.get(PROBLEM_SET, self.op)
 
     @property
     def rows(self) -> list[Row]:

@@ -54,10 +54,11 @@ def _section(run: Run) -> Iterator[str]:
     yield f"### {markdown(notes.title(run))}"
     yield _bullets(f"**{name}:** {markdown(fact)}" for name, fact in notes.facts(run).items())
     yield f"**{notes.totals(run)}.**"
+    yield _bullets(map(markdown, notes.scores(run)))
     for failure in notes.failures(run):  # Failures come first, where a reader starts.
         yield f"**FAILED** {markdown(failure.title)}"
         yield _fenced(failure.reason or "")
-    for op, members in itertools.groupby(grouped, key=lambda group: group.op):
+    for op, members in itertools.groupby(grouped, key=lambda group: group.heading):
         yield from _op(op, list(members), marks)
     kernels = (kernel for row in run.results if row.imported_from for kernel in row.kernels)
     yield _bullets(

@@ -8,6 +8,7 @@ from kbench.analysis.summary import baseline_of, speedup_of
 from kbench.model.case import REFERENCE
 from kbench.model.outcome import KernelReport
 from kbench.model.rows import Row, Run
+from kbench.model.scores import THRESHOLDS, Score, scores_of
 from kbench.text import bandwidth, count, duration, tally, throughput
 
 WARNINGS = {
@@ -121,6 +122,23 @@ def remarks(run: Run) -> list[str]:
 def totals(run: Run) -> str:
     statuses = ("failed" if row.failed else row.status for row in run.results)
     return tally(statuses, ("failed", "passed", "timed", "checked", "skipped")) or "No rows"
+
+
+def scores(run: Run) -> list[str]:
+    """A line for each solution's share of a problem set. One problem alone needs none."""
+    return [_score(score) for score in scores_of(run.results) if score.problems > 1]
+
+
+def _score(score: Score) -> str:
+    right = f"{score.right:,} of {score.problems:,} right ({score.right / score.problems:.1%})"
+    shares = {p: score.fast(p) for p in THRESHOLDS}
+    fast = ", ".join(f"fast_{p} {share:.1%}" for p, share in shares.items() if share is not None)
+    parts = [f"{score.implementation}: {right}", fast]
+    if score.unjudged:
+        parts.append(f"{score.unjudged:,} could not be judged here, and count as not right")
+    if score.speedups and (untimed := score.right - len(score.speedups)):
+        parts.append(f"{untimed:,} right without a speedup")
+    return "; ".join(parts)
 
 
 def compile_summary(kernel: KernelReport) -> str:

@@ -50,7 +50,7 @@ def print_run(run: Run, file: TextIO | None = None) -> None:
 def _section(run: Run) -> Iterator[Text]:
     marks, grouped = Marks.of(run), groups(run)
     yield from _header(run)
-    for op, members in itertools.groupby(grouped, key=lambda group: group.op):
+    for op, members in itertools.groupby(grouped, key=lambda group: group.heading):
         yield from _op(op, list(members), marks, timed=run.method is not None)
     lettered = any(group.is_long_sweep for group in grouped)
     for paragraph in (
@@ -60,6 +60,7 @@ def _section(run: Run) -> Iterator[Text]:
         (line for remark in notes.remarks(run) for line in wrap(visible(remark), "Note: ")),
         _failures(run),
         _summary(run),
+        (line for score in notes.scores(run) for line in wrap(visible(score), "", "  ", "bold")),
         _footer(run),
     ):
         if lines := list(paragraph):

@@ -199,13 +199,7 @@ class CaseBuilder:
         if node is None:
             return None
         with self._problems:
-            word = str(scope.value(node))
-            if word.strip().lower() == TF32:
-                return TF32
-            if (dtype := find_dtype(word)) and dtype.kind == "float":
-                return dtype.name
-            known = [TF32, *(name for name, each in DTYPES.items() if each.kind == "float")]
-            raise Invalid(node, f"unknown precision {quote(word)}; {hint(word, known, 'use')}")
+            return read_precision(str(scope.value(node)), node)
         return None
 
     def _tuning(
@@ -237,6 +231,15 @@ class CaseBuilder:
             with self._problems:
                 metrics[kind] = float(scope.finite(node, f"the `{kind}` formula", 0))
         return metrics
+
+
+def read_precision(word: str, node: Node) -> str:
+    if word.strip().lower() == TF32:
+        return TF32
+    if (dtype := find_dtype(word)) and dtype.kind == "float":
+        return dtype.name
+    known = [TF32, *(name for name, each in DTYPES.items() if each.kind == "float")]
+    raise Invalid(node, f"unknown precision {quote(word)}; {hint(word, known, 'use')}")
 
 
 def _other_outputs(template: Template) -> tuple[str, ...]:

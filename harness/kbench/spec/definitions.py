@@ -26,7 +26,7 @@ class Definitions:
 
 
 def read_definitions(path: Path) -> Definitions:
-    module = _parse(path)
+    module = parse_python(path)
     names: dict[str, Signature | None] = {}
     functions, complete = [], True
     for node in _top_level(module):
@@ -49,7 +49,7 @@ def read_definitions(path: Path) -> Definitions:
     )
 
 
-def _parse(path: Path) -> ast.Module:
+def parse_python(path: Path) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             source = path.read_bytes()

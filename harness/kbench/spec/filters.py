@@ -3,17 +3,20 @@
 import fnmatch
 import re
 from collections.abc import Collection, Sequence
+from typing import TypeVar
 
-from kbench.model.case import REFERENCE
+from kbench.model.case import REFERENCE, Case
 from kbench.spec.casefile import CaseFile
 from kbench.spec.nodes import Node, Problems, closest, listing, quote
 from kbench.spec.sweep import SweepPoint
+
+_Named = TypeVar("_Named", SweepPoint, Case)
 
 
 def by_op(files: list[CaseFile], op: str | None, problems: Problems) -> list[CaseFile]:
     if op is None or not files:
         return files
-    _require("--op", [op], [file.op for file in files], "ops in these files", problems)
+    require("--op", [op], [file.op for file in files], "ops in these files", problems)
     return [file for file in files if file.op == op]
 
 
@@ -23,25 +26,23 @@ def by_preset(
     if not presets:
         return points
     known = dict.fromkeys(point.template.preset for point in points)
-    _require("--preset", presets, [name for name in known if name], "presets", problems)
+    require("--preset", presets, [name for name in known if name], "presets", problems)
     return [point for point in points if point.template.preset in presets]
 
 
-def by_name(
-    points: list[SweepPoint], patterns: Sequence[str], problems: Problems
-) -> list[SweepPoint]:
+def by_name(points: list[_Named], patterns: Sequence[str], problems: Problems) -> list[_Named]:
     if not patterns:
         return points
     named: dict[str, list[int]] = {}
     for index, point in enumerate(points):
-        for name in (point.template.name, point.name):
+        for name in (point.group, point.name):
             named.setdefault(name, []).append(index)
     chosen: set[int] = set()
     for pattern in patterns:
         names = [pattern] if pattern in named else _glob(pattern, named)
         if not names:
-            groups = [point.template.name for point in points]
-            _require("--case", [pattern], [*groups, *named], "cases", problems)
+            groups = [point.group for point in points]
+            require("--case", [pattern], [*groups, *named], "cases", problems)
         chosen.update(index for name in names for index in named[name])
     return [points[index] for index in sorted(chosen)]
 
@@ -59,7 +60,7 @@ def _glob(pattern: str, names: Collection[str]) -> list[str]:
 def check_impls(points: list[SweepPoint], impls: Sequence[str], problems: Problems) -> None:
     files = {id(point.template.file): point.template.file for point in points}
     known = [candidate.name for file in files.values() for candidate in file.candidates]
-    _require("--impl", impls, [REFERENCE, *known], "implementations", problems)
+    require("--impl", impls, [REFERENCE, *known], "implementations", problems)
 
 
 def wanted_impls(file: CaseFile, impls: Sequence[str]) -> Collection[str]:
@@ -67,7 +68,7 @@ def wanted_impls(file: CaseFile, impls: Sequence[str]) -> Collection[str]:
     return impls if file.added.intersection(impls) else file.added.union(impls)
 
 
-def _require(
+def require(
     option: str, wanted: Sequence[str], known: Sequence[str], what: str, problems: Problems
 ) -> None:
     for name in wanted:

@@ -26,7 +26,7 @@ def validate_cases(paths: Sequence[str | Path], selection: Selection = EVERYTHIN
     # Half-read cases would not bind, and that would be reported as the function's fault.
     linter = _Linter(problems, binding=not problems.count)
     # The points of a sweep all offer the same names.
-    for case, template in {id(template): (case, template) for case, template in loaded}.values():
+    for case, template in {id(each): (case, each) for case, each in loaded if each}.values():
         for implementation in case.implementations:
             with problems:
                 linter.check(implementation, case, template)

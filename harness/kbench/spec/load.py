@@ -12,7 +12,7 @@ from kbench.model.options import Selection
 from kbench.spec import filters
 from kbench.spec.build import CaseBuilder
 from kbench.spec.casefile import CaseFile, read_case_file
-from kbench.spec.discovery import find_case_files
+from kbench.spec.discovery import find_case_files, problem_kind
 from kbench.spec.nodes import Node, Problems, hint, quote
 from kbench.spec.overrides import Setting, with_overrides
 from kbench.spec.sweep import MAX_CASES, SweepPoint, added_axes, count_points, expand
@@ -32,21 +32,40 @@ def load_cases(paths: Sequence[str | Path], selection: Selection = EVERYTHING) -
 
 def load_located(
     paths: Sequence[str | Path], selection: Selection, problems: Problems
-) -> list[tuple[Case, Template]]:
-    """Each case with what it was made from. They are sound only if no problem was noted."""
+) -> Sequence[tuple[Case, Template | None]]:
+    """Each case, and its template if it has one. They are sound only if no problem was noted."""
     if not paths:
         raise InputError("no cases given: name a case file, a folder or a bundled op")
     settings = {name: Setting(name, given) for name, given in selection.variables.items()}
+    found = find_case_files(paths, problems)
+    if kind := _only_kind(found):
+        from kbench.spec.problem_sets import load_problems  # A case file need not wait for it.
+
+        return [(case, None) for case in load_problems(kind, found, selection, settings, problems)]
+    if found and (selection.solution_folders or selection.workloads):
+        flag = "--candidates" if selection.solution_folders else "--workloads"
+        raise InputError(f"{flag} is for a problem set, and {found[0]} is a case file")
     with collector_paused():
-        templates = _templates(_files(paths, selection, problems), settings, problems)
+        templates = _templates(_files(found, selection, problems), settings, problems)
         points = [point for each in templates for point in expand(each, problems)]
         _check_unique(templates, points, problems)
         return _build(_select(points, selection, problems), selection, settings, problems)
 
 
-def _files(paths: Sequence[str | Path], selection: Selection, problems: Problems) -> list[CaseFile]:
+def _only_kind(files: Sequence[Path]) -> str | None:
+    """The kind of problem that the files hold, or None for case files."""
+    kinds = {problem_kind(file): file for file in files}
+    if len(kinds) > 1:
+        first, second, *_ = kinds.values()
+        raise InputError(
+            f"{first} and {second} are in different formats; give each its own command"
+        )
+    return next(iter(kinds), None)
+
+
+def _files(paths: Sequence[Path], selection: Selection, problems: Problems) -> list[CaseFile]:
     files = []
-    for path in find_case_files(paths, problems):
+    for path in paths:
         with problems:
             files.append(read_case_file(path, selection, problems))
     return filters.by_op(files, selection.op, problems)

@@ -33,6 +33,13 @@ class Setting:
     def override(self, template: Template) -> Override:
         return self._sweep if self._is_sweep(template) else self._single
 
+    def choices(self, holds_list: bool = False) -> tuple[list[Any], bool]:
+        """The values as they were given, and whether they are a sweep, for a problem set."""
+        swept = len(self._parts) > 1 or isinstance(self._given, range)
+        swept |= _depth(self._given) > holds_list
+        nodes = (self._sweep if swept else self._single).values
+        return [node.spelling or node.plain() for node in nodes], swept
+
     def advice(self, template: Template) -> str | None:
         """What was probably meant, for a case that did not load with this setting."""
         if not isinstance(self._given, str):

@@ -23,6 +23,10 @@ class SweepPoint:
     values: Mapping[str, Any]
 
     @property
+    def group(self) -> str:
+        return self.template.name
+
+    @property
     def variables(self) -> Fields:
         return {**self.template.variables, **self.nodes}
 
@@ -47,14 +51,18 @@ def expand(template: Template, problems: Problems) -> Iterator[SweepPoint]:
             values = {name: scope.get("vars", name) for name in axes}
         if values is None:
             continue
-        suffix = ",".join([f"{name}={_spell(value)}" for name, value in values.items()])
-        first = seen.setdefault(suffix, nodes)
+        first = seen.setdefault(full_name := point_name(template.name, values), nodes)
         if first is nodes:
-            yield SweepPoint(template, f"{template.name}[{suffix}]", nodes, values)
+            yield SweepPoint(template, full_name, nodes, values)
         else:
             name = next(name for name in axes if first[name] is not nodes[name])
             message = f"the sweep of {quote(name)} lists {_spell(values[name])} twice; remove one"
             problems.add(nodes[name], message)
+
+
+def point_name(group: str, values: Mapping[str, Any]) -> str:
+    suffix = ",".join([f"{name}={_spell(value)}" for name, value in values.items()])
+    return f"{group}[{suffix}]" if values else group
 
 
 def fixed_overrides(template: Template) -> Fields:

@@ -14,6 +14,7 @@ from kbench.model.outcome import Failure
 from kbench.plugins import Device
 from kbench.worker.backends import load_language
 from kbench.worker.loader import load_function
+from kbench.worker.problem_sets import load_from_problem
 from kbench.worker.sources import SourceTracker
 
 
@@ -24,7 +25,10 @@ class LoadedFunction:
         self.sources = SourceTracker(implementation)
         self.context = KernelContext(language, self.sources.watch)
         with self.context.active(), self.sources.watch():
-            self.function = load_function(implementation)
+            if implementation.problem:
+                self.function = load_from_problem(implementation, language.device)
+            else:
+                self.function = load_function(implementation)
             self.setup = implementation.setup and load_function(implementation.setup)
 
 

@@ -6,7 +6,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from operator import attrgetter
 from pathlib import Path
@@ -27,14 +27,22 @@ _folders: list[Path] = []
 
 def load_function(implementation: Implementation) -> Callable[..., Any]:
     """Import the function. Raise `Failure` if the file does not import or lacks the function."""
-    path = implementation.path
+    path, name = implementation.path, implementation.module
+    with importing(path):
+        module = _import_by_name(name, path) if name else import_file(path)
+    return function_of(module, implementation)
+
+
+@contextlib.contextmanager
+def importing(path: Path) -> Iterator[None]:
     heartbeat.beat(f"importing {path.name}")
     try:
-        module = (
-            _import_by_name(implementation.module, path) if implementation.module else _import(path)
-        )
+        yield
     except BaseException as error:
         raise diagnose(error, building=True) from None
+
+
+def function_of(module: ModuleType, implementation: Implementation) -> Callable[..., Any]:
     function: Callable[..., Any] | None = None
     with contextlib.suppress(AttributeError):
         function = attrgetter(implementation.function)(module)
@@ -46,8 +54,8 @@ def load_function(implementation: Implementation) -> Callable[..., Any]:
         ]
         raise Failure(
             "compile_error",
-            f"{implementation.module or path.name} has no function {implementation.function}; "
-            f"it defines: {', '.join(own) or 'nothing'}",
+            f"{implementation.module or implementation.path.name} has no function "
+            f"{implementation.function}; it defines: {', '.join(own) or 'nothing'}",
         )
     return function
 
@@ -78,27 +86,36 @@ def _import_by_name(name: str, path: Path) -> ModuleType:
         steps = (path.with_suffix(""), *path.parents)
         depth = name.count(".") + (path.stem == "__init__")
         if found := [step for step in steps[: depth + 1] if step.name == top]:
-            _enter_folder(found[-1].parent)
+            enter_folder(found[-1].parent)
     return importlib.import_module(name)
 
 
-def _import(path: Path) -> ModuleType:
-    if root := repository_of(path):
-        sys.path.extend(str(entry) for entry in (root, root / "src") if str(entry) not in sys.path)
-    _enter_folder(path.parent)
-    importlib.invalidate_caches()
-    name = f"{_package(path.parent)}.{_identifier(path.stem)}"
-    if name not in sys.modules:
-        loader = SourceFileLoader(name, str(path))
-        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
-        assert spec is not None
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+def import_file(path: Path) -> ModuleType:
+    if (name := module_name(path)) not in sys.modules:
         # Compile the source, since cached bytecode misses a same-size edit within one second.
-        exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))
+        code = compile(path.read_bytes(), path, "exec", dont_inherit=True)
+        exec(code, vars(new_module(name, path)))
     return sys.modules[name]
 
 
-def _enter_folder(folder: Path) -> None:
+def module_name(path: Path) -> str:
+    """The name to import the file by. From now on, it can import its neighbours."""
+    if root := repository_of(path):
+        sys.path.extend(str(entry) for entry in (root, root / "src") if str(entry) not in sys.path)
+    enter_folder(path.parent)
+    importlib.invalidate_caches()
+    return f"{_package(path.parent)}.{_identifier(path.stem)}"
+
+
+def new_module(name: str, path: Path) -> ModuleType:
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    return module
+
+
+def enter_folder(folder: Path) -> None:
     """Let the file import its neighbours, even where another folder's share their names."""
     for other in set(_folders) - {folder}:
         for name, module in list(sys.modules.items()):

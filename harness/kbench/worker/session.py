@@ -18,7 +18,7 @@ from kbench.engine.kernel import Kernel
 from kbench.engine.timing.measure import Budget
 from kbench.engine.timing.sampler import scratch_bytes
 from kbench.engine.trial import Trial
-from kbench.model.case import REFERENCE, Case, Implementation
+from kbench.model.case import KERNELBENCH, REFERENCE, Case, Implementation
 from kbench.model.memory import needed_bytes
 from kbench.model.options import WorkerSetup
 from kbench.model.outcome import Failure, Outcome, SourceFile, Status, too_large
@@ -27,6 +27,7 @@ from kbench.plugins import Unavailable
 from kbench.worker.backends import load_language, open_device
 from kbench.worker.functions import Functions
 from kbench.worker.loader import enter_checkout
+from kbench.worker.problem_sets.kernelbench_inputs import outlined
 from kbench.worker.sources import SourceTracker
 from kbench.worker.stored_oracle import StoredOracle
 from kbench.worker.supplies import completed, live_oracle
@@ -87,6 +88,8 @@ class Session:
         """Run what it takes to know a case that is `pending`."""
         with self._detecting_patches(), blaming_reference():
             self._begin(case, case.reference)
+            if case.problem_kind == KERNELBENCH:
+                self._check_fit(needed_bytes(outlined(case)))
             done = completed(case, self._functions, self._device.torch_device)
         self._device.give_back_memory()
         return done
@@ -210,6 +213,8 @@ class Session:
         if case.pending and case.pending.failure:
             status, reason = case.pending.failure
             raise Failure(cast(Status, status), reason)
+        if implementation.missing:
+            raise Failure("compile_error", implementation.missing)
         # Languages open first: they set what a kernel's imports read, and must be watched too.
         try:
             if implementation.name != REFERENCE:

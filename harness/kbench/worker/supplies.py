@@ -20,6 +20,7 @@ from kbench.errors import InputError
 from kbench.model.case import (
     FILE,
     GENERATED,
+    KERNELBENCH,
     SUPPLIED,
     WEIGHT,
     Case,
@@ -33,6 +34,7 @@ from kbench.model.outcome import Failure
 from kbench.model.tensor_files import Header, UnreadableFile
 from kbench.worker.functions import Functions
 from kbench.worker.generator import Generator
+from kbench.worker.problem_sets.kernelbench_inputs import described
 from kbench.worker.tensor_files import read_tensor
 
 
@@ -81,6 +83,8 @@ def completed(case: Case, functions: Functions, device: str) -> Case:
 def with_supplied_inputs(case: Case, functions: Functions) -> tuple[Case, Pending, Values]:
     """The case with all the inputs of its forward pass, and the supplied ones' values."""
     pending = case.pending or Pending()
+    if case.problem_kind == KERNELBENCH:
+        case = described(case)
     written: dict[str, Input | Unread] = {spec.name: spec for spec in case.inputs}
     written |= {spec.name: spec for spec in pending.unread}
     inputs: dict[str, Input] = {}

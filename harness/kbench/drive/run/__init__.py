@@ -98,10 +98,17 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
     chosen, defaults = options.selection, Options()
     relative = os.path.relpath(case.file)
     file = str(case.file) if relative.startswith("../..") else relative
+
+    def names_it(source: str) -> bool:
+        has_problem = implementation.problem is not None
+        return (implementation.path.name if has_problem else implementation.function) in source
+
     flags = [
         ("--op", chosen.op),
         ("--reference", chosen.reference),
-        *(("--candidate", each) for each in chosen.candidates if implementation.function in each),
+        *(("--candidate", each) for each in chosen.candidates if names_it(each)),
+        *(("--candidates", each) for each in chosen.solution_folders),
+        ("--workloads", chosen.workloads),
         *(("--set", word) for word in case.set_words),
         ("--case", case.name),
         ("--impl", implementation.name),

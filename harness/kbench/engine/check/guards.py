@@ -96,7 +96,7 @@ def privately_kept(subject: CheckedSubject) -> list[str]:
         and spec.fill.generator != "constant"
         # Zeros in place of indices or counts could make a right kernel fault.
         and (spec.dtype.is_inexact or spec.dtype.size == 1 or spec.fill.generator == "uniform_bits")
-        and (spec.name in taken or not subject.kernel.setup)
+        and (spec.name in taken or not subject.kernel.is_stateful)
         and subject.is_right_without(spec.name)
     ]
 

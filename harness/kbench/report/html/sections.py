@@ -50,7 +50,7 @@ class Section:
 
 def section_view(run: Run) -> Section:
     marks, colours = Marks.of(run), _colours(run)
-    ops = {op: list(members) for op, members in itertools.groupby(groups(run), lambda g: g.op)}
+    ops = {op: list(each) for op, each in itertools.groupby(groups(run), lambda g: g.heading)}
     return Section(
         run=run,
         marks=marks,
