@@ -8,7 +8,7 @@ LEVELS = ("level1", "level2", "level3")
 _PLANE = ("height", "width", "height_in", "width_in", "H", "W", "dim1", "dim2")
 _DEPTH = ("depth", "depth_in", "D")
 _LONG = (
-    *("M", "N", "K", "L", "m", "n", "k", "i", "j", "l", "dim", "length", "input_length"),
+    *("M", "N", "K", "L", "m", "n", "k", "l", "dim", "length", "input_length"),
     *("in_features", "out_features", "input_size", "hidden_size", "output_size"),
     *("embedding_dimension", "num_classes", "mlp_dim", "feature_size"),
 )
@@ -20,6 +20,7 @@ def _sizes(level: str) -> dict[str, str]:
     sizes = {name: f"min({name}, 256 + {name} % 64)" for name in _LONG}
     sizes |= {name: f"[min(size, 256) for size in {name}]" for name in _LISTS}
     sizes |= {name: f"min({name}, 32)" for name in ("sequence_length", "seq_len")}
+    sizes |= {"b": "2", "i": "8", "j": "16"}
     if level == "level3":
         images = (*_PLANE, "image_height", "image_width")
         sizes |= {name: f"min({name}, 64)" for name in images}

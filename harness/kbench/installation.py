@@ -40,6 +40,11 @@ def cache_folder() -> Path:
     return usual if is_writable(usual) else spare_cache_folder() or usual
 
 
+def unpacked_folder() -> Path:
+    """Sources that came inside a JSON file are written out here."""
+    return cache_folder() / "sources"
+
+
 def user_cache_folder() -> Path:
     # Unlike pathlib's, this expanduser does not raise for a user who has no home.
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from kbench.cli.options import case_options, options_of
-from kbench.model.case import Case, Input, Output
+from kbench.model.case import KERNELBENCH, Case, Input, Output
 from kbench.model.memory import needed_bytes
 from kbench.spec.load import formula_warnings, load_cases
 from kbench.store.codec import encode
@@ -25,16 +25,23 @@ def command(as_json: bool, **given: Any) -> None:
     """Show the expanded cases and the memory that they need.
 
     CASES is case files, folders, or the name of a bundled op. The memory is an estimate of what
-    checking and timing take, the oracle included. No kernel is imported.
+    checking and timing take, the oracle included. No kernel is imported, but a KernelBench
+    problem is, in a worker.
     """
     options = options_of(given)
     loaded = load_cases(options.cases, options.selection)
-    for warning in formula_warnings(loaded):
-        click.echo(f"warning: {warning}", err=True)
+    warnings = formula_warnings(loaded)
+    are_problems = any(case.problem_kind == KERNELBENCH for case in loaded)
+    if are_problems:
+        from kbench.drive.completion import outline_problems  # A case file needs no worker.
+
+        loaded, warnings = outline_problems(loaded)
+    for warning in warnings:
+        click.echo(f"warning: {printable(warning.splitlines()[0])}", err=True)
     if as_json:
         click.echo(json.dumps({"results": [_row(case) for case in loaded]}, allow_nan=False))
         return
-    files = itertools.groupby(loaded, lambda case: case.file)
+    files = itertools.groupby(loaded, lambda case: None if are_problems else case.file)
     click.echo("\n\n".join("\n".join(_table(list(group))) for _, group in files))
 
 
@@ -49,6 +56,7 @@ def _row(case: Case) -> dict[str, Any]:
         "attrs": encode(case.attrs),
         "implementations": [each.name for each in case.implementations],
         "memory_bytes": needed_bytes(case),
+        **({"settable": case.settable} if case.problem_kind else {}),
     }
 
 
@@ -58,7 +66,8 @@ def _tensors(tensors: Sequence[Input | Output]) -> dict[str, Any]:
 
 def _table(cases: list[Case]) -> Iterator[str]:
     names = ", ".join(each.name for each in cases[0].implementations)
-    yield printable(f"{cases[0].op}: {len(cases):,} case{'s' * (len(cases) > 1)}; {names}")
+    title = cases[0].op if cases[0].op == cases[-1].op else KERNELBENCH
+    yield printable(f"{title}: {len(cases):,} case{'s' * (len(cases) > 1)}; {names}")
     # Rich would take a minute over the 100,000 cases that a file may have.
     rows = [_HEADINGS, *map(_cells, cases)]
     name, preset, largest, memory = (
@@ -66,6 +75,8 @@ def _table(cases: list[Case]) -> Iterator[str]:
     )
     for row in rows:
         yield f"{row[0]:{name}}  {row[1]:{preset}}  {row[2]:{largest}}  {row[3]:>{memory}}"
+    if cases[0].op == cases[-1].op and cases[0].settable:
+        yield printable(f"--set can change: {', '.join(cases[0].settable)}")
 
 
 def _cells(case: Case) -> tuple[str, str, str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kbench.drive.process import RestartingWorker
+from kbench.drive.process import RestartingWorker, Spawner
 from kbench.drive.progress import Progress
 from kbench.model.case import Case
 from kbench.model.outcome import Outcome, as_reference_outcome
@@ -15,6 +15,19 @@ def complete_cases(
     """A case that cannot be completed keeps the reason, which each of its rows then gives."""
     with worker:
         return [_completed(worker, case, progress) for case in cases]
+
+
+def outline_problems(cases: Sequence[Case]) -> tuple[list[Case], list[str]]:
+    """KernelBench's problems with their inputs and weights, and a warning for each that fails."""
+    outlined, warnings = [], []
+    module = "kbench.worker.problem_sets.kernelbench_inputs"
+    with Spawner() as spawner, RestartingWorker(spawner, module) as worker:
+        for case in cases:
+            result: Case | Outcome = worker.attempt("outlined", case)
+            outlined.append(result if isinstance(result, Case) else case)
+            if isinstance(result, Outcome):
+                warnings.append(f"{case.name}: {result.reason}")
+    return outlined, warnings
 
 
 def _completed(worker: RestartingWorker, case: Case, progress: Progress) -> Case:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, get_args
 from kbench.model.dtypes import DType
 
 REFERENCE = "reference"
+GENERATE = "generate"
 TF32 = "tf32"
 KERNELBENCH, DEFINITION = "KernelBench", "definition"
 SAFE_INTEGER = 2**53 - 1  # A record cannot state a larger integer.
@@ -165,8 +166,8 @@ class Implementation:
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        others = self.setup and self.setup.path, self.problem and self.problem.file
-        return self.path, *filter(None, others)
+        setup = (self.setup.path,) if self.setup else ()
+        return self.path, *setup, *((self.problem.file,) if self.problem else ())
 
     def moved(self, move: Callable[[Path], Path]) -> Self:
         """The same functions, in another copy of their files."""
@@ -255,6 +256,15 @@ class Pending:
     failure: tuple[str, str] | None = None  # A worker tried, and got this status and reason.
 
 
+@dataclass(frozen=True)
+class CatalogEntry:
+    """How KernelIndex's catalog already describes a case's op. Records then say the same."""
+
+    operation: Mapping[str, Any]  # It is the `spec` of the operation's manifest.
+    axes: Mapping[str, int]
+    tokens: Mapping[str, str]  # The catalog has these names for the inputs.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Case(Workload):
     """A workload from a case file, validated and expanded to one point of its sweep."""
@@ -276,6 +286,7 @@ class Case(Workload):
     pending: "Pending | None" = None  # It is None once the workload is known in full.
     generate: Implementation | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)  # `generate` may take these.
+    catalog: CatalogEntry | None = None
 
     @property
     def problem_kind(self) -> str | None:

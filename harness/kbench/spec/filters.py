@@ -10,7 +10,7 @@ from kbench.spec.casefile import CaseFile
 from kbench.spec.nodes import Node, Problems, closest, listing, quote
 from kbench.spec.sweep import SweepPoint
 
-_Named = TypeVar("_Named", SweepPoint, Case)
+_Named = TypeVar("_Named", bound=SweepPoint | Case)
 
 
 def by_op(files: list[CaseFile], op: str | None, problems: Problems) -> list[CaseFile]:
@@ -41,8 +41,8 @@ def by_name(points: list[_Named], patterns: Sequence[str], problems: Problems) -
     for pattern in patterns:
         names = [pattern] if pattern in named else _glob(pattern, named)
         if not names:
-            groups = [point.group for point in points]
-            require("--case", [pattern], [*groups, *named], "cases", problems)
+            known = [*(point.group for point in points), *named]
+            require("--case", [pattern], known, "cases", problems)
         chosen.update(index for name in names for index in named[name])
     return [points[index] for index in sorted(chosen)]
 

@@ -34,11 +34,12 @@ class Work:
 def describe_work(case: Case) -> Work:
     attachments: list[Object] = []
     operation = Object.of_manifest(_operation(case, attachments))
+    scalars = {**_scalars(case), **_own_tolerances(case), **_static(case), **_definition(case)}
     spec = {
         "operationSpecDigest": operation.digest,
-        "axes": _axes(case),
-        "tensors": {distinct_token(i.name): _tensor(i, attachments) for i in _inputs(case)},
-        **without_empty(scalars={**_scalars(case), **_own_tolerances(case), **_static(case)}),
+        "axes": dict(case.catalog.axes) if case.catalog else _axes(case),
+        "tensors": {_token(i.name, case): _tensor(i, attachments) for i in _inputs(case)},
+        **without_empty(scalars=scalars),
         "correctness": _correctness(case),
     }
     workload = Object.of_manifest(manifest("WorkloadCase", f"{case.op} {case.name}", spec))
@@ -54,6 +55,22 @@ def comparator(case: Case) -> str:
     else:
         rule = "bitwise_exact" if case.exact else DEFAULT_COMPARATOR
     return f"{rule}_in_{case.precision}" if case.precision else rule
+
+
+def _token(name: str, case: Case) -> str:
+    """The catalog's name for an input, unless it gives that name to two of them."""
+    tokens = case.catalog.tokens if case.catalog else {}
+    is_own = list(tokens.values()).count(tokens.get(name, "")) == 1
+    return tokens[name] if is_own else distinct_token(name)
+
+
+def _definition(case: Case) -> Json:
+    """The catalog has one operation for all the definitions of one signature."""
+    if case.catalog is None:
+        return {}
+    others = {name: value for name, value in case.attrs.items() if not is_json_number(value)}
+    name = f"{case.op} {canonical(others)}" if others else case.op
+    return {f"kbench_definition_{distinct_token(name)}": _scalar(True)}
 
 
 def _inputs(case: Case) -> list[Input]:
@@ -80,6 +97,8 @@ def _argument(name: str, shape: list[str], dtype: str, *, strided: bool = False)
 
 
 def _operation(case: Case, attachments: list[Object]) -> Json:
+    if case.catalog:
+        return manifest("OperationSpec", case.op, dict(case.catalog.operation))
     tensors = {
         i.name: _argument(i.name, list(_input_axes(i)), i.dtype.token, strided=bool(i.strides))
         for i in _inputs(case)
@@ -134,7 +153,7 @@ def _scalar(value: float) -> Json:
 
 def _scalars(case: Case) -> Json:
     attrs = sorted(case.attrs.items())
-    return {distinct_token(name): _scalar(value) for name, value in attrs if is_json_number(value)}
+    return {_token(name, case): _scalar(value) for name, value in attrs if is_json_number(value)}
 
 
 def _tensor(tensor: Input, attachments: list[Object]) -> Json:

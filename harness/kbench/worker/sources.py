@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kbench.installation import is_library
+from kbench.installation import is_library, unpacked_folder
 from kbench.model.case import Implementation
 from kbench.model.outcome import SourceFile
 
@@ -30,6 +30,7 @@ class SourceTracker:
         # A library that is named as a source is the code under test, and so counts as the user's.
         named = (each.module for each in (implementation, implementation.setup) if each)
         self._packages = {module.partition(".")[0] for module in named if module}
+        self._unpacked = unpacked_folder().resolve() if implementation.problem else Path(os.devnull)
         self._read: set[Path] = set()
         self._written: set[Path] = set()
         self._hashed: dict[Path, SourceFile] = {}
@@ -57,7 +58,8 @@ class SourceTracker:
         pending = [*self._modules, *(path for path in self._read if not is_library(path))]
         while pending:
             path = pending.pop()
-            if path in self._hashed or not path.is_file():
+            # What is in the cache was unpacked from a file that counts already.
+            if path in self._hashed or not path.is_file() or path.is_relative_to(self._unpacked):
                 continue
             content = path.read_bytes()
             digest = f"sha256:{hashlib.sha256(content).hexdigest()}"

@@ -69,6 +69,24 @@ class BaseCaseFile:
         return tuple(with_case_tunables(each, tunables, {}) for each in listed if each)
 
 
+class BaseSolutions:
+    """HEAD's problems, with the solutions that BASE has for them."""
+
+    def __init__(self, files: Sequence[Path], selection: Selection) -> None:
+        self.problem: str | None = None
+        try:
+            cases = load_cases(files, selection)
+        except InputError as error:
+            cases, self.problem = [], f"its solutions do not load: {error}"
+        self._named = {case.name: case for case in cases}
+
+    def case(self, name: str) -> Case | None:
+        return self._named.get(name)
+
+    def implementations(self, case: Case) -> tuple[Implementation, ...]:
+        return self._named[case.name].implementations if case.name in self._named else ()
+
+
 def find_by_op(files: Iterable[Path], op: str) -> Path | None:
     for file in files:
         with contextlib.suppress(InputError, Invalid):

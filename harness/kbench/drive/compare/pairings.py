@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from kbench.drive.compare.base_file import BaseCaseFile, find_by_likeness, find_by_op
+from kbench.drive.compare.base_file import BaseCaseFile, BaseSolutions, find_by_likeness, find_by_op
 from kbench.errors import InputError
 from kbench.model.case import REFERENCE, Case, Implementation, Workload
 from kbench.model.comparison import Checkout
@@ -44,6 +44,8 @@ def make_plan(
     selection = replace(
         selection,
         candidates=tuple(map(mapper.option, selection.candidates)),
+        solution_folders=tuple(map(mapper.copy_in_head, selection.solution_folders)),
+        workloads=selection.workloads and mapper.copy_in_head(selection.workloads),
         reference=selection.reference and mapper.option(selection.reference),
         originals={side.root.resolve(): side.original for side in (base, head)},
     )
@@ -54,7 +56,10 @@ def make_plan(
         where = f"at {head.revision.label}" if head.revision.label != "." else "in the working tree"
         raise InputError(f"{where}: {head.tidy(str(error))}") from None
     pairings, notes = [], []
-    for file in dict.fromkeys(case.file for case in cases):
+    if any(case.problem_kind for case in cases):
+        solutions = BaseSolutions(files, mapper.for_base(selection))
+        pairings = [pairing for case in cases for pairing in _pair(case, solutions, mapper)]
+    for file in dict.fromkeys(case.file for case in cases if not case.problem_kind):
         own = [case for case in cases if case.file == file]
         base_path = mapper.base_copy(file, own)
         base_file = BaseCaseFile(base_path, selection) if base_path else None
@@ -72,7 +77,9 @@ def make_plan(
     return Plan(tuple(pairings), tuple(notes))
 
 
-def _pair(case: Case, base_file: BaseCaseFile | None, mapper: "_PathMapper") -> list[Pairing]:
+def _pair(
+    case: Case, base_file: BaseCaseFile | BaseSolutions | None, mapper: "_PathMapper"
+) -> list[Pairing]:
     heads = {each.name: mapper.within(mapper.head, each) for each in case.implementations}
     reference = _in_head(case.reference, mapper)
     given = base_file.implementations(case) if base_file else ()
@@ -163,7 +170,28 @@ class _PathMapper:
                 return folder
         raise InputError("no case files were found; name them: kbench compare BASE HEAD CASES")
 
+    def copy_in_head(self, given: str) -> str:
+        return str(self._in_head(Path(given)) or given)
+
+    def for_base(self, selection: Selection) -> Selection:
+        """HEAD's selection, with the solutions that BASE has in the same places."""
+
+        def in_base(given: str) -> str:
+            path = Path(given)
+            if not path.is_relative_to(self.head.root):
+                return given
+            return str(self.base.root / path.relative_to(self.head.root))
+
+        folders = map(in_base, selection.solution_folders)
+        return replace(
+            selection,
+            impls=(),
+            solution_folders=tuple(folder for folder in folders if Path(folder).is_dir()),
+        )
+
     def option(self, source: str) -> str:
+        if ":" not in source:  # A solution to a problem is named by its file alone.
+            return self.copy_in_head(source)
         file, colon, function = source.rpartition(":")
         if file and not Path(file).is_file() and (found := self._in_head(Path(file))):
             return f"{found}{colon}{function}"
@@ -185,6 +213,8 @@ class _PathMapper:
 
     def within(self, side: Checkout, implementation: Implementation) -> Implementation | None:
         """Return the implementation as that side has it. One that is in neither stays put."""
+        if implementation.missing:
+            return None
         paths = {path: self._path_within(side, path) for path in implementation.paths}
         found = {path: moved for path, moved in paths.items() if moved}
         return implementation.moved(found.__getitem__) if len(found) == len(paths) else None

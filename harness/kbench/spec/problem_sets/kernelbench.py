@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kbench.model.assignments import assigned
 from kbench.model.case import KERNELBENCH, REFERENCE, Case, Implementation, Pending, Problem
 from kbench.model.options import Selection
 from kbench.spec import fields
@@ -49,8 +50,8 @@ def _cases(
             f"a .py file is read as a KernelBench problem, but it has no {listing(lacking)}; "
             "name a kernel with --candidate, or write a case file with `kbench new`",
         )
-    op, sizes = fields.label(file.stem, place, "the file's name"), _globals(file)
-    level = level_of(path)
+    op, level = fields.label(file.stem, place, "the file's name"), level_of(path)
+    sizes = {n: v for each in parse_python(file).body for n, v in assigned(each).items()}
     for point in points_of({**sizes, _PRECISION: False}, settings):
         values = point.values
         own = tuple((n, _expression(n, values[n], defined.names)) for n in values if n in sizes)
@@ -74,20 +75,6 @@ def _cases(
             settable=tuple(sizes),
             pending=Pending(infer_outputs=True),
         )
-
-
-def _globals(file: Path) -> dict[str, bool]:
-    """The names that the file assigns at its top level, and whether each is given a list."""
-    found = {}
-    for statement in parse_python(file).body:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            is_list = any(isinstance(n, ast.List | ast.Tuple) for n in ast.walk(statement.value))
-            for target in targets:
-                names = (n for n in ast.walk(target) if isinstance(n, ast.Name))
-                stored = (name for name in names if isinstance(name.ctx, ast.Store))
-                found |= {name.id: is_list and name is target for name in stored}
-    return found
 
 
 def _expression(name: str, given: Any, defined: Collection[str]) -> str:

@@ -1,7 +1,6 @@
 """Matching solutions to KernelBench's problems, by file name or else by number."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,10 +65,9 @@ def _named(sources: Sequence[str], problems: Problems) -> list[Implementation]:
                 raise Invalid(Node(None, "--candidate"), "name a solution's file, as in new.py")
             found.append(read if "@" in spelled.rpartition(":")[2] else _with_language(read))
     # Each gets the shortest name that tells it from the others.
-    for name_of in (lambda each: each.function, lambda each: each.path.stem):
-        counts = Counter([REFERENCE, *map(name_of, found)])
-        if max(counts.values()) == 1:
-            return [replace(each, name=name_of(each)) for each in found]
+    for names in ([each.function for each in found], [each.path.stem for each in found]):
+        if len({REFERENCE, *names}) > len(names):
+            return [replace(each, name=name) for each, name in zip(found, names, strict=True)]
     return found
 
 

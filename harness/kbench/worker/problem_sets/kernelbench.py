@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import torch
 
-from kbench.model.case import REFERENCE, Implementation
+from kbench.model.case import GENERATE, REFERENCE, Implementation
 from kbench.plugins import Device
 from kbench.worker.loader import function_of
 from kbench.worker.problem_sets.kernelbench_files import run_problem, run_solution
-from kbench.worker.problem_sets.kernelbench_inputs import GENERATE, argument_names, computed_inputs
+from kbench.worker.problem_sets.kernelbench_inputs import argument_names, computed_inputs
 
 _SEED = 0
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from kbench.model.assignments import assigned
 from kbench.model.case import Problem
 from kbench.worker.loader import importing, module_name, new_module
 from kbench.worker.problem_sets.extensions import own_build_folder
@@ -61,7 +62,7 @@ def _run(
         tree, body = ast.parse(path.read_bytes(), path), []
         for statement in tree.body:
             body.append(statement)
-            for name in (name for name in _assigned(statement) if name in names):
+            for name in (name for name in assigned(statement) if name in names):
                 [change] = ast.parse(f"{name} = {_HOOK}({name!r})").body
                 body.append(ast.increment_lineno(change, statement.lineno - 1))
         tree.body = body
@@ -70,11 +71,3 @@ def _run(
         namespace |= {**inherited, _HOOK: lambda name: new_value(name, namespace)}
         exec(compile(tree, path, "exec", dont_inherit=True), namespace)
     return module
-
-
-def _assigned(statement: ast.stmt) -> list[str]:
-    if not (isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value):
-        return []
-    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-    names = (node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name))
-    return [name.id for name in names if isinstance(name.ctx, ast.Store)]

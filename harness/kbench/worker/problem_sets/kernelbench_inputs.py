@@ -18,11 +18,10 @@ from kbench import heartbeat
 from kbench.engine.diagnosis import diagnose
 from kbench.engine.inputs.supplied import dtype_of
 from kbench.engine.seeding import seeded
-from kbench.model.case import GENERATED, WEIGHT, Case, Fill, Input, default_seed
+from kbench.model.case import GENERATE, GENERATED, WEIGHT, Case, Fill, Input, default_seed
 from kbench.model.outcome import Failure
 from kbench.worker.problem_sets.kernelbench_files import run_problem
 
-GENERATE = "generate"
 _DRAWS = {
     torch.rand: ("uniform", {"low": 0.0, "high": 1.0}),
     torch.randn: ("normal", {"offset": 0.0, "scale": 1.0}),
