@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,8 +28,8 @@ class Cost:
     all_processes_bytes: int  # sampled, and shared pages count once for each process
 
 
-def cost_of(*command: str | Path) -> Cost:
-    """Exits with the command's output if it fails."""
+def cost_of(*command: str | Path, exit_codes: Container[int] = (0,)) -> Cost:
+    """Exits with the command's output if it ends with any other code."""
     done, totals = threading.Event(), [0]
 
     def watch() -> None:
@@ -44,7 +45,7 @@ def cost_of(*command: str | Path) -> Cost:
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         done.set()
-        if process.returncode:
+        if process.returncode not in exit_codes:
             log.seek(0)
             sys.exit(log.read())
     largest = usage.ru_maxrss << 10

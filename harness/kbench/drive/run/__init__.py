@@ -110,7 +110,7 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
         *(("--candidates", each) for each in chosen.solution_folders),
         ("--workloads", chosen.workloads),
         *(("--set", word) for word in case.set_words),
-        ("--case", case.name),
+        ("--case", case.name.replace(case.group, case.op, 1) if case.problem_kind else case.name),
         ("--impl", implementation.name),
         ("--backend", options.backend),
         ("--device", options.device),

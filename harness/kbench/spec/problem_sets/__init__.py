@@ -1,5 +1,6 @@
 """Problems in other tools' formats, as cases. No code of theirs runs here."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from kbench.spec import filters
 from kbench.spec.nodes import Node, Problems, hint, quote
 from kbench.spec.overrides import Setting
 from kbench.spec.problem_sets import definitions, kernelbench
+from kbench.spec.sweep import point_name
 
 _READERS = {KERNELBENCH: kernelbench.read_problems, DEFINITION: definitions.read_definitions}
 
@@ -23,8 +25,7 @@ def load_problems(
 ) -> list[Case]:
     if selection.reference:
         problems.add(Node(None, "--reference"), "a problem has its own reference; leave this out")
-    cases = _READERS[kind](files, selection, settings, problems)
-    _check_unique(cases, problems)
+    cases = _told_apart(_READERS[kind](files, selection, settings, problems), problems)
     if problems.count:
         return cases
     if selection.op:
@@ -40,14 +41,19 @@ def load_problems(
     return cases
 
 
-def _check_unique(cases: Sequence[Case], problems: Problems) -> None:
-    first: dict[tuple[str, str], Case] = {}
+def _told_apart(cases: list[Case], problems: Problems) -> list[Case]:
+    """Problems of one name get their folders' names as well."""
+    files: dict[str, set[Path]] = {}
     for case in cases:
-        if (other := first.setdefault((case.op, case.name), case)).file != case.file:
-            message = f"{other.file} is called {quote(case.op)} too; give each its own command"
-            problems.add(Node(None, str(case.file)), message)
-        elif other is not case:
+        files.setdefault(case.op, set()).add(case.file)
+    named: dict[tuple[str, str], Case] = {}
+    for case in cases:
+        if len(twins := files[case.op]) > 1:
+            group = str(case.file.with_suffix("").relative_to(os.path.commonpath(twins)))
+            case = replace(case, group=group, name=point_name(group, case.point))
+        if named.setdefault((case.op, case.name), case) is not case:
             problems.add(Node(None, "--set"), f"{quote(case.name)} is listed twice; remove one")
+    return list(named.values())
 
 
 def _check_settings(

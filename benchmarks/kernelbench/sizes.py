@@ -26,7 +26,8 @@ def _sizes(level: str) -> dict[str, str]:
         sizes |= {name: f"min({name}, 64)" for name in images}
         sizes["input_shape"] = "[min(size, 64) for size in input_shape]"
         return sizes | {"batch_size": "2", "max_seqlen": "64"}
-    sizes |= {name: f"min({name}, 24)" for name in _PLANE}
+    sizes |= {name: f"min({name}, 16)" for name in _PLANE}
+    sizes |= {name: f"min({name}, 32)" for name in ("width", "width_in", "W")}
     sizes |= {name: f"min({name}, 8)" for name in _DEPTH}
     return sizes | {"batch_size": "4", "num_groups": "min(num_groups, 16)"}
 

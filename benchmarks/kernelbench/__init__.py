@@ -1,0 +1,1 @@
+"""KernelBench's 250 problems, scaled down, with right and wrong solutions."""
