@@ -35,7 +35,9 @@ _CRASHES = ("Traceback (most recent call last)", "the process crashed", "the pro
 
 
 def _run(level: Path, solutions: Sequence[Path], out: Path) -> tuple[Sequence[Row], Cost]:
-    words = [word for name, value in scaling(level).items() for word in ("--set", f"{name}={value}")]
+    words = [
+        word for name, value in scaling(level).items() for word in ("--set", f"{name}={value}")
+    ]
     words += [word for solution in solutions for word in ("--candidate", str(solution))]
     command = *KBENCH, "run", level, *words, "--backend", "cpu", "--budget", "0.1", "--out", out
     cost = cost_of(*command, exit_codes=(0, 1))

@@ -22,8 +22,8 @@ def _sizes(level: str) -> dict[str, str]:
     sizes |= {name: f"min({name}, 32)" for name in ("sequence_length", "seq_len")}
     sizes |= {"b": "2", "i": "8", "j": "16"}
     if level == "level3":
-        images = (*_PLANE, "image_height", "image_width")
-        sizes |= {name: f"min({name}, 64)" for name in images}
+        sizes |= {name: f"min({name}, 64)" for name in _PLANE}
+        sizes |= {"image_height": "32", "image_width": "32", "depth": "2"}
         sizes["input_shape"] = "[min(size, 64) for size in input_shape]"
         return sizes | {"batch_size": "2", "max_seqlen": "64"}
     sizes |= {name: f"min({name}, 16)" for name in _PLANE}

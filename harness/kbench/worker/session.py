@@ -27,6 +27,7 @@ from kbench.plugins import Unavailable
 from kbench.worker.backends import load_language, open_device
 from kbench.worker.functions import Functions
 from kbench.worker.loader import enter_checkout
+from kbench.worker.problem_sets.blind_spots import WatchedOracle
 from kbench.worker.problem_sets.kernelbench_inputs import outlined
 from kbench.worker.sources import SourceTracker
 from kbench.worker.stored_oracle import StoredOracle
@@ -42,11 +43,12 @@ class _Row:
     kernel: Kernel | None = None
     sources: SourceTracker | None = None
     trial: Trial | None = None
+    watched: WatchedOracle | None = None
     files: tuple[SourceFile, ...] = ()  # They are noted at the gate, before later cases load more.
 
     def with_sources(self, outcome: Outcome) -> Outcome:
         files = self.files or (self.sources.files() if self.sources else ())
-        return replace(outcome, sources=files)
+        return replace(self.watched.remarked(outcome) if self.watched else outcome, sources=files)
 
     def failed(self, failure: Failure) -> Outcome:
         outcome = failure.outcome()
@@ -191,6 +193,8 @@ class Session:
         else:
             assert folder
             oracle = StoredOracle(folder, self._device.torch_device, check)
+        if case.problem_kind == KERNELBENCH and implementation.name != REFERENCE:
+            oracle = row.watched = WatchedOracle(oracle)
         setup = self._setup
         row.trial = trial = Trial(kernel, oracle, setup.mode, self._protocol, setup.own_processes)
         trial.gate(proven=setup.proven)
