@@ -7,6 +7,7 @@ import click
 
 from kbench.report.run_terminal import print_run
 from kbench.store.importers.convert import import_file
+from kbench.text import visible
 
 
 def _parse_date(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
@@ -39,11 +40,12 @@ def _parse_date(_: click.Context, __: click.Parameter, text: str | None) -> date
 def command(file: Path, out: Path, observed_at: datetime | None) -> None:
     """Turn another tool's results into a stored run.
 
-    FILE is a kernelindex record, a Loom result or a FlagGems benchmark log.
+    FILE is a kernelindex record, KernelBench's baseline times, or the output of Loom's or
+    FlagGems' benchmarks. Several devices or timing methods get a stored run each, under DIR.
     """
-    run = import_file(file, out, observed_at, ("kbench", "import", file.name))
+    run, warnings = import_file(file, out, observed_at, ("kbench", "import", file.name))
     if observed_at and observed_at != run.started_at:
-        click.echo(
-            f"warning: {file} has a date of its own, so --observed-at was not used", err=True
-        )
+        warnings.append("it has a date of its own, so --observed-at was not used")
     print_run(run)
+    for warning in warnings:  # They come last, where a long table cannot push them out of sight.
+        click.echo(visible(f"warning: {file}: {warning}"), err=True)

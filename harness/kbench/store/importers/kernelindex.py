@@ -7,7 +7,7 @@ from typing import Any
 from kbench.model.environment import Environment
 from kbench.model.protocols import Method, Statistic
 from kbench.model.rows import Row, Run
-from kbench.store.digests import Json, hex_of
+from kbench.store.digests import Json, Object, hex_of
 from kbench.store.importers.result import UNKNOWN, UNKNOWN_DEVICE, Imported, Origin
 from kbench.store.naming import labels, record_name
 from kbench.store.validation.documents import check_record
@@ -36,7 +36,8 @@ def read(data: Any, origin: Origin) -> Imported:
     metadata = record["run"]["metadata"]
     names = {"case": row.case, "implementation": row.implementation, "imported_from": tool}
     metadata["labels"] = {**metadata.get("labels", {}), **labels(names)}
-    return Imported(run, (record,))
+    conditions = (Object.of_manifest(record[key]) for key in ("protocol", "environment"))
+    return Imported(run, {str(row.record): record}, (origin.original, *conditions))
 
 
 def _row(run: Json, statistic: str, tool: str) -> Row:

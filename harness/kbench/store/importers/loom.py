@@ -1,184 +1,227 @@
-"""The JSON result of one benchmark, from the Loom benchmark tool."""
+"""The files of Loom's benchmark tool: a snapshot, JSON Lines, or results cut out of either."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Annotated, Any
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
-from kbench.errors import InputError
-from kbench.model.case import SAFE_INTEGER
-from kbench.model.outcome import KernelReport
-from kbench.model.protocols import Method
-from kbench.model.rows import Row
-from kbench.store.importers.result import (
-    UNKNOWN,
-    UNKNOWN_DEVICE,
-    Imported,
-    Origin,
-    ToolResult,
-    from_results,
-)
-from kbench.text import printable
+from kbench.spec.nodes import quote
+from kbench.store.digests import Json
+from kbench.store.importers.loom_result import Failure, read_result
+from kbench.store.importers.parsing import Count, Time, Unreadable, check_size, checked
+from kbench.store.importers.result import UNKNOWN, Reading, ToolResult
 
-_Time = Annotated[float, Field(gt=0, le=SAFE_INTEGER)]
+# These rows hold what a result repeats or sums up, or profiles of a separate, instrumented run.
+_OTHER_ROWS = ("plan", "compile", "sample", "profile")
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+class _Name(BaseModel):
+    display_name: str | None = None
 
 
-class _Times(_Part):
-    count: Annotated[int, Field(gt=0, le=SAFE_INTEGER)] | None = None
-    p50: _Time
-    p90: _Time | None = None
-    mean: _Time | None = None
-    min: _Time | None = None
-    max: _Time | None = None
+class _Device(BaseModel):
+    logical: _Name = Field(_Name(), validation_alias=AliasPath("device_spec", "identity"))
+    physical: list[_Name] = Field([], validation_alias=AliasPath("device_spec", "physical_devices"))
 
 
-class _Interpretation(_Part):
+class _Settings(BaseModel):
+    dry_run: bool = False
+    sanitizer: str = Field("none", validation_alias=AliasPath("sanitizer", "checks"))
+
+
+class _Snapshot(BaseModel):
+    device: Json = {}
+    work_items: list[Json] = []
+    benchmarks: list[Json] = []
+    failures: list[Json] = []
+    repetitions: list[Json] = []
+    comparisons: list[Json] = []
+
+
+class _Event(BaseModel):
+    row: str
+    benchmark_result: Json = {}
+
+
+class _Link(BaseModel):
+    work_item_index: int | None = None
+    result: Json = {}
+
+
+def _either(flat: str, nested: str) -> Any:
+    return Field(validation_alias=AliasChoices(flat, AliasPath("p50_ns", nested)))
+
+
+class _Comparison(BaseModel):
+    baseline_candidate_id: str
+    candidate_id: str
+    baseline_repetition_count: Count
+    candidate_repetition_count: Count
+    baseline_ns: Time = _either("baseline_p50_ns", "baseline")
+    candidate_ns: Time = _either("candidate_p50_ns", "candidate")
+    speedup: Time = _either("speedup_p50", "speedup")
+
+
+@dataclass
+class _Invocation:
+    """What one run of the tool wrote. Each part comes with its place in the file."""
+
+    settings: Json = field(default_factory=dict)
+    device: Json = field(default_factory=dict)
+    results: list[tuple[str, Json]] = field(default_factory=list)
+    comparisons: list[tuple[str, Json]] = field(default_factory=list)
+    failures: list[tuple[str, Json]] = field(default_factory=list)
+    unfinished: bool = False
+
+
+def recognises(data: Any) -> bool:
+    return any(
+        isinstance(document, dict)
+        and (
+            _is_snapshot(document)
+            or "benchmark" in document
+            or ("row" in document and ("run_id" in document or "benchmark_result" in document))
+        )
+        for document in (data if isinstance(data, list) else [data])
+    )
+
+
+def _is_snapshot(document: Json) -> bool:
+    return document.get("output_format") == "snapshot" or "work_items" in document
+
+
+def read(data: Any) -> Reading:
     warnings: list[str] = []
+    invocations = _invocations(data if isinstance(data, list) else [data], warnings)
+    check_size(sum(len(invocation.results) for invocation in invocations))
+    results = [result for each in invocations for result in _results(each, warnings)]
+    # A result that never ran says nothing of the cache, which is no reason to store it apart.
+    usual = {r.method.timer: r.method for r in reversed(results) if r.latency_ns}
+    results = [
+        r if r.latency_ns else replace(r, method=usual.get(r.method.timer, r.method))
+        for r in results
+    ]
+    return Reading("Loom", results, list(dict.fromkeys(warnings)))
 
 
-class _Cache(_Part):
-    cache_policy: str = UNKNOWN
-    hot_reuse: bool = False
+def _invocations(documents: list[Any], warnings: list[str]) -> list[_Invocation]:
+    snapshots = []
+    streams: dict[str, _Invocation] = defaultdict(_Invocation)
+    runs_of: dict[str, int] = defaultdict(int)
+    for number, document in enumerate(documents, 1):
+        place = f"row {number}" if len(documents) > 1 else ""
+        if not isinstance(document, dict):
+            raise Unreadable(f"{place}: expected a mapping, not {quote(document)}")
+        if _is_snapshot(document):
+            snapshots.append(_from_snapshot(document, place))
+            continue
+        # A run's id is unique only within its process, and files can be joined.
+        run_id = str(document.get("run_id"))
+        runs_of[run_id] += document.get("row") == "run"
+        invocation = streams[f"{run_id} {runs_of[run_id]}"]
+        if "row" in document:
+            _add_event(invocation, document, place, warnings)
+        else:
+            invocation.results.append((place, document))
+    return [*snapshots, *streams.values()]
 
 
-class _Entry(_Part):
-    function: str = UNKNOWN
-    instruction_count: int | None = None
-    code_byte_count: int | None = None
-    private_memory_bytes: int | None = None
-    local_memory_bytes: int | None = None
-    allocation_spill_count: int | None = None
-    register_pressure_peak_live_units: int | None = None
-    static_instruction_mix: dict[str, int] = {}
+def _add_event(invocation: _Invocation, document: Json, place: str, warnings: list[str]) -> None:
+    event = checked(_Event, document, place)
+    match event.row:
+        case "run":
+            invocation.settings, invocation.unfinished = document, True
+        case "summary":
+            invocation.unfinished = False
+        case "device":
+            invocation.device = document
+        case "benchmark" | "benchmark.repetition":
+            invocation.results.append((place, document | event.benchmark_result))
+        case "comparison":
+            invocation.comparisons.append((place, document))
+        case "failure":
+            invocation.failures.append((place, document))
+        case kind if not kind.startswith(_OTHER_ROWS):
+            warnings.append(f"its rows of the unknown kind {quote(kind)} were left out")
 
 
-class _Entries(_Part):
-    rows: list[_Entry] = []
+def _from_snapshot(document: Json, place: str) -> _Invocation:
+    def placed(name: str) -> list[tuple[str, Json]]:
+        entries = enumerate(getattr(snapshot, name))
+        return [(f"{place} {name}.{number}".lstrip(), entry) for number, entry in entries]
 
-
-class _Access(_Part):
-    function: str | None = None
-    bank_conflict_kind: str | None = None
-
-
-class _Lowering(_Part):
-    memory_rows: list[_Access] = []
-
-
-class _Compilation(_Part):
-    status_code: int = 0
-    function: str | None = None
-    backend: str | None = None
-    target_key: str | None = None
-    entries: _Entries = _Entries()
-    source_low: _Lowering = _Lowering()
-
-
-class _Result(_Part):
-    benchmark: str
-    case: str
-    status: str
-    measure: str = UNKNOWN
-    stop_reason: str | None = None
-    correctness_failed_sample_count: int = 0
-    benchmark_failed_sample_count: int = 0
-    operation_timing_ns: Any = None  # It is read only if the benchmark passed.
-    timing_interpretation: _Interpretation = _Interpretation()
-    data_cache: _Cache = _Cache()
-    compile_report: _Compilation | None = None
-
-
-def read(data: Any, origin: Origin) -> Imported:
-    within: tuple[str, ...] = ()
-    try:
-        result = _Result.model_validate(data)
-        within = ("operation_timing_ns",)
-        passed = _verdict(result)[0] == "passed"
-        times = _Times.model_validate(result.operation_timing_ns) if passed else None
-    except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, (*within, *first["loc"])))
-        cause = "it is missing" if first["input"] is None else first["msg"]
-        raise InputError(
-            printable(f"{origin.file} is not a whole Loom result: {field}: {cause}")
-        ) from None
-    cache = result.data_cache
-    eviction = f"cache policy {cache.cache_policy}{', reusing warm data' * cache.hot_reuse}"
-    description = f"measures {result.measure}, {eviction}"
-    method = Method("loom", result.measure, "median", eviction, description, version=0)
-    # The compiler's target is no proof of the device that ran the code.
-    return from_results("Loom", [_tool_result(result, times)], method, UNKNOWN_DEVICE, origin)
-
-
-def _verdict(result: _Result) -> tuple[str, str | None]:
-    if result.compile_report and (code := result.compile_report.status_code):
-        return "compile_error", f"Loom's compiler returned status {code}"
-    if failed := result.correctness_failed_sample_count:
-        return "incorrect_numerical", f"{failed} of Loom's correctness samples failed"
-    if result.status != "ok":
-        return "runtime_error", f"Loom reported the status {result.status}"
-    if failed := result.benchmark_failed_sample_count:
-        return "runtime_error", f"{failed} of Loom's benchmark samples failed"
-    return "passed", None
-
-
-def _tool_result(result: _Result, times: _Times | None) -> ToolResult:
-    report = result.compile_report or _Compilation()
-    status, reason = _verdict(result)
-    row = Row(
-        case=result.case,
-        implementation=report.function or "loom",
-        status=status,
-        reason=reason,
-        warnings=tuple(result.timing_interpretation.warnings),
-        op=result.benchmark,
-        group=result.case,
-        stop_reason=result.stop_reason,
-        kernels=tuple(_kernel(entry, report) for entry in report.entries.rows),
-    )
-    work = f"{result.benchmark}, case {result.case}"
-    metrics = dict(_compile_metrics(report))
-    if times is None:
-        return ToolResult(row, work, metrics=metrics)
-    figures = {"median": times.p50, "mean": times.mean, "minimum": times.min, "maximum": times.max}
-    metrics |= {f"{k}_ns": v for k, v in times.model_dump(exclude={"count"}).items() if v}
-    row = replace(row, median_ns=times.p50, mean_ns=times.mean, sample_count=times.count)
-    return ToolResult(
-        row, work, latency_ns={k: v for k, v in figures.items() if v}, metrics=metrics
+    snapshot = checked(_Snapshot, document, place)
+    items = {checked(_Link, item, at).work_item_index: item for at, item in placed("work_items")}
+    results, used = [], set()
+    for at, benchmark in placed("benchmarks"):  # Several benchmarks can share one work item.
+        link = checked(_Link, benchmark, at)
+        if (index := link.work_item_index) is not None and index not in items:
+            raise Unreadable(f"{at}: work_items lacks the item {index}")
+        used.add(index)
+        results.append((at, (link.result if index is None else items[index]) | benchmark))
+    results += [(at, i) for at, i in placed("work_items") if i.get("work_item_index") not in used]
+    results += placed("repetitions")
+    return _Invocation(
+        document, snapshot.device, results, placed("comparisons"), placed("failures")
     )
 
 
-def _kernel(entry: _Entry, report: _Compilation) -> KernelReport:
-    accesses = (a for a in report.source_low.memory_rows if a.function == entry.function)
-    notes = list(dict.fromkeys(a.bank_conflict_kind for a in accesses if a.bank_conflict_kind))
-    # Loom counts live values and spills, which are not registers and bytes.
-    if (live := entry.register_pressure_peak_live_units) is not None:
-        notes.append(f"peak register pressure {live}")
-    if entry.allocation_spill_count:
-        notes.append(f"{entry.allocation_spill_count} spills")
-    mix = {name.removesuffix("_count"): n for name, n in entry.static_instruction_mix.items() if n}
-    mix.pop("descriptor", None)  # The descriptor count is the total of the others.
-    return KernelReport(
-        name=entry.function,
-        target=report.target_key or UNKNOWN,
-        toolchain=f"Loom {report.backend or ''}".rstrip(),
-        spill_bytes=0 if entry.allocation_spill_count == 0 else None,
-        shared_bytes=entry.local_memory_bytes,
-        private_bytes=entry.private_memory_bytes,
-        code_bytes=entry.code_byte_count,
-        instructions=entry.instruction_count,
-        mix=mix or None,
-        note="; ".join(notes) or None,
-    )
+def _results(invocation: _Invocation, warnings: list[str]) -> Iterator[ToolResult]:
+    settings = checked(_Settings, invocation.settings)
+    warnings += (str(checked(Failure, failure, at)) for at, failure in invocation.failures)
+    if settings.dry_run:
+        warnings.append("it records a dry run, which times nothing")
+        return
+    if settings.sanitizer not in ("none", ""):
+        warnings.append(f"its kernels were built with the sanitizer checks {settings.sanitizer}")
+    if invocation.unfinished:
+        warnings.append("it ends before Loom's summary, so the run may have been interrupted")
+    device = _device_name(checked(_Device, invocation.device, "device"))
+    windows: dict[str, list[ToolResult]] = defaultdict(list)
+    for place, data in invocation.results:
+        try:
+            result = read_result(data, device)
+        except Unreadable as error:
+            raise Unreadable(f"{place}: {error}" if place else str(error)) from None
+        if "comparison_group" in data:
+            windows[str(data.get("candidate_id"))].append(result)
+        yield result
+    compared: dict[str, ToolResult] = {}
+    for place, data in invocation.comparisons:
+        comparison = checked(_Comparison, data, place)
+        if {comparison.baseline_candidate_id, comparison.candidate_id} <= windows.keys():
+            compared |= _compared(comparison, windows)
+        else:
+            warnings.append("a comparison was left out, since the file lacks its repetitions")
+    yield from compared.values()
 
 
-def _compile_metrics(report: _Compilation) -> Iterator[tuple[str, float]]:
-    """A record has room for the figures of one kernel."""
-    if len(report.entries.rows) == 1:
-        figures = report.entries.rows[0].model_dump()
-        yield from ((name, value) for name, value in figures.items() if isinstance(value, int))
+def _device_name(device: _Device) -> str:
+    """The compiler's target is no proof of the device that ran the code, so it is not used."""
+    names = dict.fromkeys(filter(None, (part.display_name for part in device.physical)))
+    return " + ".join(names) or device.logical.display_name or UNKNOWN
+
+
+def _compared(found: _Comparison, windows: dict[str, list[ToolResult]]) -> dict[str, ToolResult]:
+    baseline_id, candidate_id = found.baseline_candidate_id, found.candidate_id
+    baseline = _overall(windows[baseline_id], found.baseline_ns, found.baseline_repetition_count)
+    other = _overall(windows[candidate_id], found.candidate_ns, found.candidate_repetition_count)
+    if baseline.latency_ns and other.latency_ns:
+        labels = {**other.row.labels, "baseline": baseline.row.implementation}
+        row = replace(other.row, speedup=found.speedup, labels=labels)
+        other = replace(other, row=row, metrics={**other.metrics, "speedup_p50": found.speedup})
+    return {baseline_id: baseline, candidate_id: other}
+
+
+def _overall(windows: list[ToolResult], median_ns: float, count: int) -> ToolResult:
+    """Loom's median over a candidate's windows. It passes over failed ones, and kbench does not."""
+    result = next((window for window in windows if not window.latency_ns), windows[0])
+    row = replace(result.row, case="all windows", group="all windows", kernels=())
+    if not result.latency_ns:
+        return replace(result, row=row)
+    warnings = tuple(dict.fromkeys(text for window in windows for text in window.row.warnings))
+    row = replace(row, median_ns=median_ns, mean_ns=None, sample_count=count)
+    row = replace(row, warnings=warnings, stop_reason=None)
+    return replace(result, row=row, latency_ns={"median": median_ns}, metrics={"p50_ns": median_ns})

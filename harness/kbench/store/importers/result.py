@@ -1,5 +1,6 @@
 """What an importer found, and the records for a tool that writes none of its own."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -9,9 +10,11 @@ from kbench.model.environment import Environment
 from kbench.model.protocols import Method
 from kbench.model.rows import Row, Run
 from kbench.plugins import DeviceInfo
+from kbench.spec.nodes import listing
 from kbench.store.digests import Json, Object, manifest_digest
 from kbench.store.naming import clip, manifest, record_name, slug, token, without_empty
 from kbench.store.record import benchmark_run
+from kbench.text import at_most
 
 UNKNOWN = "unknown"
 UNKNOWN_DEVICE = DeviceInfo(
@@ -23,13 +26,16 @@ UNKNOWN_DEVICE = DeviceInfo(
     cache_bytes=0,
     eviction=UNKNOWN,
 )
+_WARNINGS_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class Imported:
+    """One stored run, before it is written."""
+
     run: Run
-    records: tuple[Json, ...]  # Each row has one.
-    objects: tuple[Object, ...] = ()
+    records: Mapping[str, Json]  # They are keyed by name. A skipped row has none.
+    objects: tuple[Object, ...]
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,21 @@ class ToolResult:
 
     row: Row
     work: str  # This holds all that the file says of the work, in words.
+    method: Method
+    device: str = UNKNOWN
     axes: Mapping[str, int] = field(default_factory=dict)
     latency_ns: Mapping[str, float] = field(default_factory=dict)
+    deviation_ns: float | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)  # They keep the tool's own names.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that an importer found in a file."""
+
+    tool: str
+    results: Sequence[ToolResult]
+    warnings: Sequence[str] = ()  # They tell the user of what the file holds and no row shows.
 
 
 @dataclass(frozen=True)
@@ -50,43 +68,79 @@ class Origin:
     observed_at: datetime | None  # The user gives this with --observed-at.
 
 
-def from_results(
-    tool: str, results: Sequence[ToolResult], method: Method, device: DeviceInfo, origin: Origin
-) -> Imported:
+RunsAndWarnings = tuple[list[Imported], list[str]]
+
+
+def stored_runs(reading: Reading, origin: Origin) -> RunsAndWarnings:
+    """A stored run for each device and method, and the warnings for the user."""
+    if not reading.results:
+        causes = at_most(list(reading.warnings), _WARNINGS_SHOWN)
+        raise InputError("\n".join([f"{origin.file} holds no {reading.tool} results", *causes]))
     if origin.observed_at is None:
         raise InputError(
-            f"{origin.file} is from {tool} and holds no date. "
+            f"{origin.file} is from {reading.tool} and holds no date. "
             "Say when it was measured, as in --observed-at 2026-03-05."
         )
+    groups: dict[tuple[str, Method], list[ToolResult]] = defaultdict(list)
+    seen: Counter[object] = Counter()
+    repeats = []
+    for result in reading.results:
+        conditions = result.device, result.method
+        seen[conditions, result.row.key] += 1
+        if (number := seen[conditions, result.row.key]) > 1:
+            repeats.append(result.row.case)
+        groups[conditions].append(result if number == 1 else _numbered(result, number))
+    runs = [
+        _stored_run(reading.tool, results, origin.original, origin.observed_at)
+        for results in groups.values()
+    ]
+    warnings = at_most(list(reading.warnings), _WARNINGS_SHOWN)
+    if repeats:
+        warnings.append(f"some cases are there again, and are numbered from #2: {listing(repeats)}")
+    return runs, warnings
+
+
+def _numbered(result: ToolResult, number: int) -> ToolResult:
+    """One name can stand for different work, such as a forward and a backward pass."""
+    row = result.row
+    row = replace(row, case=f"{row.case} #{number}", group=f"{row.group} #{number}")
+    return replace(result, row=row, work=f"{result.work}, number {number} of that name")
+
+
+def _stored_run(
+    tool: str, results: Sequence[ToolResult], original: Object, observed_at: datetime
+) -> Imported:
+    method, device = results[0].method, replace(UNKNOWN_DEVICE, product=results[0].device)
     conditions = {"protocol": _protocol(tool, method), "environment": _environment(device)}
     run = Run(
         results=(),
         environment=Environment(UNKNOWN, 0, device, UNKNOWN, UNKNOWN, UNKNOWN),
         method=method,
-        started_at=origin.observed_at,
+        started_at=observed_at,
         protocol_digest=manifest_digest(conditions["protocol"]),
         environment_digest=manifest_digest(conditions["environment"]),
         imported_from=tool,
     )
-    rows, records, objects = [], [], []
+    rows, records = [], {}
+    objects = [original, *map(Object.of_manifest, conditions.values())]
     for result in results:
         operation, workload, code = _describe(tool, result)
         row = replace(
             result.row,
+            statistic=method.statistic,
             workload_digest=workload.digest,
             implementation_digest=code.digest,
             protocol_digest=run.protocol_digest,
             environment_digest=run.environment_digest,
-            record=record_name(*result.row.key),
+            record=None if result.row.status == "skipped" else record_name(*result.row.key),
             imported_from=tool,
         )
-        document = _run_manifest(
-            tool, replace(result, row=row), origin.original, origin.observed_at
-        )
+        if row.record:
+            document = _run_manifest(tool, replace(result, row=row), original, observed_at)
+            records[row.record] = {"run": document, **conditions}
         rows.append(row)
-        records.append({"run": document, **conditions})
         objects += [operation, workload, code]
-    return Imported(replace(run, results=tuple(rows)), tuple(records), tuple(objects))
+    return Imported(replace(run, results=tuple(rows)), records, tuple(objects))
 
 
 def _protocol(tool: str, method: Method) -> Json:
@@ -146,11 +200,14 @@ def _run_manifest(tool: str, result: ToolResult, original: Object, observed_at: 
         primaryStatistic=row.statistic, samples=row.sample_count, latencyNs=latency
     )
     native = without_empty(source=slug(tool), benchmark=clip(row.op), metrics=dict(result.metrics))
+    deviation = {"metric": "latency", "unit": "ns", "statistic": "std"}
+    measured = [] if result.deviation_ns is None else [deviation | {"value": result.deviation_ns}]
     return benchmark_run(
         row,
         {"imported_from": tool},
         observed_at,
         timing=timing if latency else None,
+        measurements=measured,
         sourceNative=native,
         evidence={"logs": original.reference},
     )
