@@ -6,6 +6,7 @@ github.com/flagos-ai/FlagGems. This runs code from the second: each version of i
 
 import argparse
 import dataclasses
+import itertools
 import json
 import math
 import random
@@ -142,7 +143,7 @@ def main() -> None:
     for checkout in (options.kernelbench, options.flaggems):
         if not (checkout / ".git").exists():
             parser.error(f"{checkout} is not a git clone")
-    show([*_flaggems(options.flaggems), *_kernelbench(options.kernelbench)])
+    show(itertools.chain(_flaggems(options.flaggems), _kernelbench(options.kernelbench)))
 
 
 if __name__ == "__main__":

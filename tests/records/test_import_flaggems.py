@@ -47,6 +47,8 @@ def record_log(fields):
     return f"[INFO] Benchmark record logger enabled\n[INFO] {json.dumps(fields)}\n[INFO] {shapes}\n"
 
 
+RESAVED = json_record(shape_detail=[[8.0, 4.0], 1.0])
+RESAVED["result"][1]["shape_detail"][1] = {"to": "torch.int8", "mode": "a]"}
 LAYOUTS = {
     "one line": " ".join(table(ROW, OTHER).split()),
     "pytest": f"1 item\ntest_a.py::test_a {table(ROW, OTHER)}\x1b[32mPASSED\x1b[0m [100%]",
@@ -58,6 +60,7 @@ LAYOUTS = {
     ),
     "record log": record_log(json_record()),
     "report": {"fold": {"details": [json_record()], "result": "passed"}},
+    "report saved again": {"fold": {"details": [RESAVED]}},
     "report with text": {"fold": {"details": [json.dumps(json_record())]}},
 }
 

@@ -13,7 +13,8 @@ ENTRY = {"mean": 1.1, "std": 0.02, "min": 1, "max": 1.5, "num_trials": 50, "hard
 
 
 def test_an_entry_keeps_its_figures_and_a_null_has_no_time(tmp_path):
-    levels = {"level1": {"old/path/1_Fold.py": ENTRY, "2_Pad.py": None}, "level2": {}}
+    entry = ENTRY | {"hardware": " Card\u00a0A"}
+    levels = {"level1": {"old/path/1_Fold.py": entry, "2_Pad.py": None}, "level2": {}}
     run, warnings = imported(tmp_path, levels, EAGER)
     assert times(run) == [
         ("torch-eager", "passed", 1_100_000),

@@ -89,7 +89,7 @@ def test_samples_scenarios_and_ways_of_compiling_are_told_apart(tmp_path):
     items = [
         NESTED | {"sample": {"parameters": {"n": 64}}},
         slower | {"sample": {"parameters": {"n": 128}}},
-        NESTED | {"sample": {"parameters": {"n": 64}}, "sample_compilation": "per_sample"},
+        NESTED | {"sample": {"parameters": {"n": 64.0}}, "sample_compilation": "per_sample"},
         NESTED | {"sample": {"parameters": {"order": "<string>"}}, "sample_index": 3},
     ]
     scenario = {
@@ -208,6 +208,7 @@ def test_what_no_row_shows_is_a_warning(contents, warning, tmp_path):
     [
         (stream(dry_run=True), "dry run"),
         (snapshot({"state": "planned"}, dry_run=True), "dry run"),
+        (snapshot(work_items=[{"work_item_index": 0}] * 2), "the same work_item_index"),
         (snapshot(failures=[FAILURE]), "no such op"),
         (snapshot(NESTED, work_items=[]), "benchmarks.0: work_items lacks the item 0"),
         (stream(benchmark(NESTED))[:-60], "line 3 is not valid JSON"),

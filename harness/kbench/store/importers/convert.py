@@ -39,6 +39,8 @@ def import_file(
         text = read_text(path)
     except Invalid as error:
         raise InputError(f"{error.node.place}: {error.message}") from None
+    if not text.strip():
+        raise InputError(f"{path} is empty")
     check_writable(out)
     runs, warnings = _read(path, text, Origin(str(path), Object.of_text(text), observed_at))
     findings = Findings()

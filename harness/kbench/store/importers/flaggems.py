@@ -1,7 +1,7 @@
 """One row of a FlagGems benchmark, from a table or a record, as a result for each side."""
 
+import ast
 import math
-import re
 from dataclasses import dataclass, replace
 
 from kbench.model.protocols import Method, Statistic
@@ -12,8 +12,6 @@ TOOL = "FlagGems"
 LONGEST_MS = 1e9
 # These modes divide a loop's time by its length. The others take the median of Triton's timer.
 _MEAN_MODES = ("cpu", "operator", "wrapper")
-_TENSOR = re.compile(r"torch\.Size\((\[[^][]*\])\)")
-_AS_LISTS = str.maketrans("()", "[]", "'\"")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,25 @@ class Line:
 
 def plain_arguments(printed: str) -> str:
     """Drop what JSON cannot hold, so that a table and a record describe their work alike."""
-    return _TENSOR.sub(r"\1", "".join(printed.split())).translate(_AS_LISTS)
+    text = "".join(printed.split())
+    try:
+        return _plain(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return text  # A benchmark may print any object.
+
+
+def _plain(node: ast.expr | None) -> str:
+    match node:
+        case ast.List(items) | ast.Tuple(items):
+            return f"[{','.join(map(_plain, items))}]"
+        case ast.Dict(keys, values):
+            pairs = (f"{_plain(k)}:{_plain(v)}" for k, v in zip(keys, values, strict=True))
+            return f"{{{','.join(sorted(pairs))}}}"
+        case ast.Call(ast.Attribute(attr="Size"), [shape]):
+            return _plain(shape)
+        case ast.Constant(str(text)):
+            return text
+    return ast.unparse(node).removesuffix(".0") if node else ""
 
 
 def results_of(table: Table, line: Line) -> tuple[ToolResult, ToolResult]:
@@ -65,7 +81,9 @@ def results_of(table: Table, line: Line) -> tuple[ToolResult, ToolResult]:
     baseline = _timed(baseline, line.baseline_ms, line.baseline_gbps, None)
     gems = _timed(gems, line.gems_ms, line.gems_gbps, line.tflops)
     if baseline.latency_ns and gems.latency_ns and (speedup := _positive(line.speedup)):
-        row = replace(gems.row, speedup=speedup, labels={"baseline": table.baseline})
+        labels = {"baseline": table.baseline}
+        baseline = replace(baseline, row=replace(baseline.row, labels=labels))
+        row = replace(gems.row, speedup=speedup, labels=labels)
         gems = replace(gems, row=row, metrics={**gems.metrics, "speedup": speedup})
     return baseline, gems
 

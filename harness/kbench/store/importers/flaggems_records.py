@@ -3,10 +3,18 @@
 import re
 from typing import Any
 
-from pydantic import BaseModel, StrictInt
+from pydantic import BaseModel, Field, StrictInt
 
 from kbench.store.importers.flaggems import TOOL, Line, Table, plain_arguments, results_of
-from kbench.store.importers.parsing import Number, Unreadable, check_size, checked, json_at, line_at
+from kbench.store.importers.parsing import (
+    Name,
+    Number,
+    Unreadable,
+    check_size,
+    checked,
+    json_at,
+    line_at,
+)
 from kbench.store.importers.result import UNKNOWN, Reading
 
 # The log also has lists of recommended shapes, and whatever else was logged.
@@ -25,7 +33,7 @@ class _Metrics(BaseModel):
 
 
 class _Record(BaseModel):
-    op_name: str
+    op_name: Name = Field(min_length=1)
     dtype: str
     mode: str
     result: list[_Metrics]

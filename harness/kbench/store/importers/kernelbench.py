@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from kbench.model.protocols import Method
 from kbench.model.rows import Row
 from kbench.spec.nodes import quote
-from kbench.store.importers.parsing import Count, Number, Unreadable, check_size, checked
+from kbench.store.importers.parsing import Count, Finite, Name, Unreadable, check_size, checked
 from kbench.store.importers.result import UNKNOWN, Reading, ToolResult
 
 _METHOD = Method(
@@ -25,16 +25,16 @@ _COMPILED = re.compile(
     r"baseline_time_torch_compile(?:_(inductor|cudagraphs)|_mode)?"
     r"(?:_(default|reduce-overhead|max-autotune(?:-no-cudagraphs)?))?"
 )
-_Milliseconds = Annotated[Number, Field(ge=1e-6, lt=1e9)]
+_Milliseconds = Annotated[Finite, Field(ge=1e-6, lt=1e9)]
 
 
 class _Entry(BaseModel):
     mean: _Milliseconds
-    std: Annotated[Number, Field(ge=0, lt=1e9)]
+    std: Annotated[Finite, Field(ge=0, lt=1e9)]
     min: _Milliseconds
     max: _Milliseconds
     num_trials: Count
-    hardware: str | None = None
+    hardware: Name | None = None
 
 
 def recognises(data: Any) -> bool:

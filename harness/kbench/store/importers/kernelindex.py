@@ -1,5 +1,6 @@
 """A kernelindex record: `{run, protocol, environment}`."""
 
+import re
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -76,7 +77,7 @@ def _names(run: Json) -> tuple[str, str, str]:
     case = metadata.get("title") or metadata["name"]
     op, code = (hex_of(spec[key])[:12] for key in ("workloadDigest", "implementationDigest"))
     op, code = f"workload {op}", f"code {code}"
-    if "sourceNative" in spec and len(parts := case.split(" · ")) == 3:
+    if "sourceNative" in spec and len(parts := re.split(r"\s·\s", case)) == 3:
         op, code, _host = parts  # The index gives such titles to what it imported itself.
     notes = metadata.get("labels", {})
     return notes.get("op", op), notes.get("case", case), notes.get("implementation", code)

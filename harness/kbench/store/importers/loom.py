@@ -10,20 +10,22 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field
 from kbench.spec.nodes import quote
 from kbench.store.digests import Json
 from kbench.store.importers.loom_result import Failure, read_result
-from kbench.store.importers.parsing import Count, Time, Unreadable, check_size, checked
+from kbench.store.importers.parsing import Count, Name, Time, Unreadable, check_size, checked
 from kbench.store.importers.result import UNKNOWN, Reading, ToolResult
 
 # These rows hold what a result repeats or sums up, or profiles of a separate, instrumented run.
 _OTHER_ROWS = ("plan", "compile", "sample", "profile")
 
 
-class _Name(BaseModel):
-    display_name: str | None = None
+class _Identity(BaseModel):
+    display_name: Name | None = None
 
 
 class _Device(BaseModel):
-    logical: _Name = Field(_Name(), validation_alias=AliasPath("device_spec", "identity"))
-    physical: list[_Name] = Field([], validation_alias=AliasPath("device_spec", "physical_devices"))
+    logical: _Identity = Field(_Identity(), validation_alias=AliasPath("device_spec", "identity"))
+    physical: list[_Identity] = Field(
+        [], validation_alias=AliasPath("device_spec", "physical_devices")
+    )
 
 
 class _Settings(BaseModel):
@@ -153,15 +155,17 @@ def _from_snapshot(document: Json, place: str) -> _Invocation:
         return [(f"{place} {name}.{number}".lstrip(), entry) for number, entry in entries]
 
     snapshot = checked(_Snapshot, document, place)
-    items = {checked(_Link, item, at).work_item_index: item for at, item in placed("work_items")}
+    items = {checked(_Link, i, at).work_item_index: (at, i) for at, i in placed("work_items")}
+    if len(items) < len(snapshot.work_items):
+        raise Unreadable("work_items: two items have the same work_item_index")
     results, used = [], set()
     for at, benchmark in placed("benchmarks"):  # Several benchmarks can share one work item.
         link = checked(_Link, benchmark, at)
         if (index := link.work_item_index) is not None and index not in items:
             raise Unreadable(f"{at}: work_items lacks the item {index}")
         used.add(index)
-        results.append((at, (link.result if index is None else items[index]) | benchmark))
-    results += [(at, i) for at, i in placed("work_items") if i.get("work_item_index") not in used]
+        results.append((at, (link.result if index is None else items[index][1]) | benchmark))
+    results += [item for index, item in items.items() if index not in used]
     results += placed("repetitions")
     return _Invocation(
         document, snapshot.device, results, placed("comparisons"), placed("failures")

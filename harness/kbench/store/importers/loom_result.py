@@ -8,7 +8,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field
 from kbench.model.protocols import Method
 from kbench.model.rows import Row
 from kbench.store.importers.loom_compile import Compilation, compile_metrics, kernels
-from kbench.store.importers.parsing import Count, Time, Unreadable, checked
+from kbench.store.importers.parsing import Count, Name, Time, Unreadable, checked
 from kbench.store.importers.result import UNKNOWN, ToolResult
 
 
@@ -67,7 +67,7 @@ class _Result(BaseModel):
     sample_compilation: str | None = None
 
     candidate_id: str | None = None
-    comparison_group: str | None = None  # Only the windows of a comparison have one.
+    comparison_group: Name | None = None  # Only the windows of a comparison have one.
     order_index: int | None = None
 
     measure: str = _under("measure", "policy.measure", default=UNKNOWN)
@@ -136,7 +136,10 @@ def _named_row(result: _Result, function: str | None, part_of_run: bool) -> tupl
 
 
 def _point(result: _Result) -> dict[str, Any]:
-    point: dict[str, Any] = dict(sorted(result.parameters.items()))
+    point: dict[str, Any] = {
+        name: int(value) if isinstance(value, float) and value.is_integer() else value
+        for name, value in sorted(result.parameters.items())
+    }
     if any(isinstance(value, str) for value in point.values()):
         point["sample"] = result.sample_index  # Loom writes "<string>" for every text value.
     for name in ("configuration_ordinal", "trial_index", "trial_ordinal"):

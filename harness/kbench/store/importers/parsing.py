@@ -2,9 +2,10 @@
 
 import json
 import re
+import unicodedata
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from kbench.model.case import SAFE_INTEGER
 from kbench.spec.nodes import quote
@@ -24,8 +25,14 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
+def _tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+Name = Annotated[str, AfterValidator(_tidy)]  # Names that look alike get the same digest.
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
-Time = Annotated[Number, Field(gt=0, le=SAFE_INTEGER)]
+Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_flag)]
+Time = Annotated[Finite, Field(gt=0, le=SAFE_INTEGER)]
 Count = Annotated[int, Field(gt=0, le=SAFE_INTEGER), BeforeValidator(_not_a_flag)]
 
 
@@ -64,6 +71,8 @@ def json_at(text: str, start: int) -> tuple[Any, int]:
     except ValueError as error:
         cause = str(error).partition(":")[0]
     fix = "remove the line if it was cut short or is another program's output"
+    if text.startswith("```", start):
+        fix = "remove the Markdown fence"
     raise Unreadable(f"{line_at(text, start)} is not valid JSON: {cause}; {fix}")
 
 
@@ -78,10 +87,12 @@ def is_json_stream(text: str) -> bool:
 
 
 def json_stream(text: str) -> list[Any]:
-    values, position = [], 0
+    """Every value in the text. A list, such as `jq --slurp` makes, stands for its items."""
+    values: list[Any] = []
+    position = 0
     while (position := _after_space(text, position)) < len(text):
         value, position = json_at(text, position)
-        values.append(value)
+        values += value if isinstance(value, list) else [value]
     return values
 
 
