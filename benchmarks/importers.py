@@ -42,9 +42,10 @@ def _git(checkout: Path, *arguments: str) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def _versions(checkout: Path, *paths: str) -> Iterator[tuple[str, str]]:
-    """The name and text of every version that these files ever had."""
-    log = _git(checkout, "log", "--format=", "--raw", "--no-abbrev", "--no-renames", "--", *paths)
+def _versions(checkout: Path, revisions: str, *paths: str) -> Iterator[tuple[str, str]]:
+    """The name and text of every version of these files."""
+    options = revisions, "--format=", "--raw", "--no-abbrev", "--no-renames"
+    log = _git(checkout, "log", *options, "--", *paths)
     blobs = {(Path(line.split("\t")[1]).name, line.split()[3]) for line in log.splitlines() if line}
     for name, blob in sorted(blobs):
         if blob.strip("0"):
@@ -65,7 +66,7 @@ def _imported(name: str, text: str) -> Run | None:
 
 def _kernelbench(checkout: Path) -> Iterator[Figure]:
     files = right = entries = 0
-    for name, text in _versions(checkout, "results/*baseline_time*.json"):
+    for name, text in _versions(checkout, "--all", "results/*baseline_time*.json"):
         wanted = Counter(
             (level, Path(problem).stem, entry and round(entry["mean"] * 1e6, 3))
             for level, problems in json.loads(text).items()
@@ -113,7 +114,7 @@ def _layouts(records: list[Any]) -> dict[str, str]:
 
 def _flaggems(checkout: Path) -> Iterator[Figure]:
     draw, files, right, times = random.Random(0), 0, 0, 0
-    for _, source in _versions(checkout, *_FORMATTERS):
+    for _, source in _versions(checkout, "HEAD", *_FORMATTERS):
         formatter = sys.modules["formatter"] = types.ModuleType("formatter")
         # The package cannot be imported without a GPU, and the module asks only for its device.
         formatter.__dict__["flag_gems"] = types.SimpleNamespace(device="cpu")

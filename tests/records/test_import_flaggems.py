@@ -180,6 +180,7 @@ def test_what_no_row_shows_is_a_warning(contents, warning, tmp_path):
         (table(ROW, rates="Watts"), "expected the columns"),
         (table(ROW) + table(OTHER).split("\n", 2)[2], "another table follows"),
         (table(), "no rows"),
+        pytest.param(table(ROW.replace("8, ", "8, " * 50_000)), "over the limit", id="long"),
         (record_log(json_record())[:150], "line 2 is not valid JSON"),
         (record_log(json_record(latency="fast")), "line 2: result.0.latency"),
         ({"pad": {"result": "skipped", "reason": "no GPU", "test_case": "t"}}, "no GPU"),

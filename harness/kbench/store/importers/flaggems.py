@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 
 from kbench.model.protocols import Method, Statistic
 from kbench.model.rows import Row
+from kbench.store.importers.parsing import Unreadable
 from kbench.store.importers.result import UNKNOWN, ToolResult
 
 TOOL = "FlagGems"
 LONGEST_MS = 1e9
+_LONGEST_DETAIL = 100_000
 # These modes divide a loop's time by its length. The others take the median of Triton's timer.
 _MEAN_MODES = ("cpu", "operator", "wrapper")
 
@@ -39,6 +41,8 @@ class Line:
 def plain_arguments(printed: str) -> str:
     """Drop what JSON cannot hold, so that a table and a record describe their work alike."""
     text = "".join(printed.split())
+    if len(text) > _LONGEST_DETAIL:
+        raise Unreadable(f"a size detail is over the limit of {_LONGEST_DETAIL:,} characters")
     try:
         return _plain(ast.parse(text, mode="eval").body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

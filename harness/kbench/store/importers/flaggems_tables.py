@@ -47,7 +47,7 @@ _LIKE_A_ROW = re.compile(
     r"\b(?:SUCCESS|FAILED)\s++(?:N/A|[0-9]+[.,][0-9])|\bSUCCESS\s*+\Z"
     r"|(?<![0-9])[0-9]++[.,][0-9]{6}\s++[0-9]++[.,][0-9]{3}"
 )
-_DEVICE = re.compile(r"Tested[ \t]+on:?[ \t]+(.{1,100}?)\s*(?:$|(?=Operator\b))", re.I | re.M)
+_DEVICE = re.compile(r"Tested[ \t]+on:?[ \t]+(.{1,100}?)\s{0,999}(?:$|(?=Operator\b))", re.I | re.M)
 _FAILED_TEST = re.compile(r"(?:FAILED|ERROR) (\S{1,200}\.py::\S{1,200})")
 _ROUNDING = 0.02  # The speedup is printed to three digits.
 
