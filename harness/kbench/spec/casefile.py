@@ -9,7 +9,7 @@ from kbench.model.case import REFERENCE, Implementation
 from kbench.model.options import Selection
 from kbench.spec import defaults, fields
 from kbench.spec.discovery import bundled_ops
-from kbench.spec.document import read_tree
+from kbench.spec.document import read_document, read_tree
 from kbench.spec.fields import Fields
 from kbench.spec.implementations import (
     read_implementation,
@@ -18,6 +18,7 @@ from kbench.spec.implementations import (
     with_file_tunables,
 )
 from kbench.spec.nodes import Invalid, Node, Problems, hint, listing, quote
+from kbench.spec.published import has_publishers_keys, respelt
 
 _KEYS = (
     *("op", "reference", "candidates", "cases", "defaults", "aliases", "exact"),
@@ -40,10 +41,13 @@ class CaseFile:
     cases: tuple[Node, ...]  # Each has its defaults merged in.
     outputs: tuple[str, ...]  # These cover every case of the file and of its bundled op.
     originals: Mapping[Path, Path]
+    published: str | None  # A bench.json has the origin of its own nodes here.
 
 
 def read_case_file(path: Path, selection: Selection, problems: Problems) -> CaseFile:
-    root = read_tree(path, problems)
+    root, is_json = read_document(path, problems)
+    if published := is_json and has_publishers_keys(root):
+        root = respelt(root, problems)
     own = _top_level(root, problems)
     op = fields.text(own["op"], "`op`") if "op" in own else selection.op
     bundled = bundled_ops().get(op) if op and "reference" not in own else None
@@ -75,6 +79,7 @@ def read_case_file(path: Path, selection: Selection, problems: Problems) -> Case
         cases=cases,
         outputs=_output_names([*cases, *lent], aliases),
         originals=selection.originals,
+        published=root.origin if published else None,
     )
 
 

@@ -33,6 +33,11 @@ def read_data(path: str | Path, max_bytes: int = MAX_BYTES) -> Any:
 
 def read_tree(path: Path, problems: Problems, max_bytes: int = MAX_BYTES) -> Node:
     """Notes the problems that leave the rest readable, and raises `Invalid` for the others."""
+    return read_document(path, problems, max_bytes)[0]
+
+
+def read_document(path: Path, problems: Problems, max_bytes: int = MAX_BYTES) -> tuple[Node, bool]:
+    """The tree, and whether it is from JSON. A file that is named as YAML counts as YAML."""
     text = read_text(path, max_bytes)
     builder = TreeBuilder(str(path), problems)
     as_json = _as_json(text, path)
@@ -43,7 +48,8 @@ def read_tree(path: Path, problems: Problems, max_bytes: int = MAX_BYTES) -> Nod
     roots = [root for root in builder.roots if root.value is not None]
     if len(roots) > 1:
         raise Invalid(roots[1], "a second document starts here; give each its own file")
-    return roots[0] if roots else builder.at(1)
+    is_json = as_json is not None and path.suffix.lower() not in (".yaml", ".yml")
+    return roots[0] if roots else builder.at(1), is_json
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:

@@ -29,6 +29,7 @@ class ExpressionError(Exception):
 class Expression:
     evaluate: _Step
     names: frozenset[tuple[str, str]]
+    has_logic: bool  # It compares or chooses, as plain text such as `i < j` seems to.
 
 
 @functools.lru_cache(maxsize=4096)
@@ -41,7 +42,7 @@ def parse(text: str) -> Expression:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise ExpressionError("not a number or an expression such as `2 * n + 1`") from None
     compiler = _Compiler()
-    return Expression(compiler.compile(tree.body, 0), frozenset(compiler.names))
+    return Expression(compiler.compile(tree.body, 0), frozenset(compiler.names), compiler.has_logic)
 
 
 class _Compiler:
@@ -49,6 +50,7 @@ class _Compiler:
 
     def __init__(self) -> None:
         self.names: set[tuple[str, str]] = set()
+        self.has_logic = False
 
     def compile(self, node: ast.expr, depth: int) -> _Step:
         if depth > _MAX_DEPTH:
@@ -72,16 +74,43 @@ class _Compiler:
                 return self._apply(_dim, [shape, index], depth)
             case ast.List(elts=elements):
                 return self._apply(lambda *values: list(values), elements, depth)
+            case ast.IfExp() | ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
+                self.has_logic = True
+                return self._logic(node, depth)
+            case ast.Call(func=ast.Name(id="has"), args=arguments, keywords=[]):
+                return self._has(arguments)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 return self._call(name, arguments, depth)
             case ast.BinOp(op=ast.BitXor()):
                 raise ExpressionError("write a power with `**`")
             case ast.Tuple():
                 raise ExpressionError("write numbers without commas, and lists in [brackets]")
-        raise ExpressionError(
-            "only + - * / // % ** on numbers, vars, attrs.NAME and shapes.NAME are allowed, "
-            f"with the functions {', '.join(_FUNCTIONS)}"
-        )
+        raise _not_allowed()
+
+    def _logic(self, node: ast.expr, depth: int) -> _Step:
+        """A branch that is not taken is not evaluated, so it may name what the case lacks."""
+        match node:
+            case ast.IfExp():
+                parts = (node.test, node.body, node.orelse)
+                test, yes, no = (self.compile(part, depth + 1) for part in parts)
+                return lambda lookup: (yes if _truth(test(lookup)) else no)(lookup)
+            case ast.BoolOp(op=op, values=values):
+                steps = [self.compile(value, depth + 1) for value in values]
+                joined = all if isinstance(op, ast.And) else any
+                return lambda lookup: joined(_truth(step(lookup)) for step in steps)
+            case ast.UnaryOp(operand=operand):
+                return self._apply(lambda value: not _truth(value), [operand], depth)
+            case ast.Compare(ops=[sign]) if type(sign) in _COMPARISONS:
+                return self._apply(_COMPARISONS[type(sign)], [node.left, *node.comparators], depth)
+            case ast.Compare(ops=[_, _, *_]):
+                raise ExpressionError("compare two values at a time, as in `a < b and b < c`")
+        raise _not_allowed()
+
+    def _has(self, arguments: list[ast.expr]) -> _Step:
+        match arguments:
+            case [ast.Name(id=space), ast.Constant(value=str(name))] if space in NAMESPACES:
+                return functools.partial(_is_known, self._name(space, name))
+        raise ExpressionError('has takes a namespace and a name, as in has(shapes, "bias")')
 
     def _name(self, space: str, name: str) -> _Step:
         self.names.add((space, name))
@@ -100,6 +129,25 @@ class _Compiler:
             wanted = {None: "at least 1 argument", 1: "1 argument", 2: "2 arguments"}[count]
             raise ExpressionError(f"{name} takes {wanted}")
         return self._apply(function, arguments, depth)
+
+
+def _not_allowed() -> ExpressionError:
+    return ExpressionError(
+        "only + - * / // % **, comparisons and `A if TEST else B` on numbers, vars, attrs.NAME and "
+        f"shapes.NAME are allowed, with the functions {', '.join(_FUNCTIONS)} and has"
+    )
+
+
+def _is_known(name: _Step, lookup: Lookup) -> bool:
+    try:
+        name(lookup)
+    except ExpressionError:
+        return False
+    return True
+
+
+def _truth(value: Any) -> bool:
+    return bool(_number(value))
 
 
 def _number(value: Any) -> int | float:
@@ -156,6 +204,16 @@ def _dim(shape: Any, index: Any) -> Any:
     return sizes[index]
 
 
+def _beside(shape: Any, axis: Any) -> tuple[list[Any], list[Any]]:
+    """The sizes before an axis, and those after it."""
+    _dim(shape, axis)
+    return shape[:axis], shape[axis:][1:]
+
+
+def _next_power_of_two(value: Any) -> int:
+    return 1 << (max(math.ceil(_number(value)), 1) - 1).bit_length()
+
+
 def _dtype_bytes(name: Any) -> int:
     dtype = find_dtype(name) if isinstance(name, str) else None
     if dtype is None:
@@ -172,10 +230,22 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Mod: operator.mod,
     ast.Pow: _power,
 }
+_COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: functools.partial(_arithmetic, operator.lt),
+    ast.LtE: functools.partial(_arithmetic, operator.le),
+    ast.Gt: functools.partial(_arithmetic, operator.gt),
+    ast.GtE: functools.partial(_arithmetic, operator.ge),
+}
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], int | None]] = {
     "numel": (_numel, 1),
     "dim": (_dim, 2),
     "rank": (lambda shape: len(_shape(shape)), 1),
+    "outer": (lambda shape, axis: _numel(_beside(shape, axis)[0]), 2),
+    "inner": (lambda shape, axis: _numel(_beside(shape, axis)[1]), 2),
+    "pow": (functools.partial(_arithmetic, _power), 2),
+    "pow2ceil": (_next_power_of_two, 1),
     "ceilDiv": (lambda a, b: -int(_arithmetic(operator.floordiv, -_number(a), b)), 2),
     "ceil": (lambda value: math.ceil(_number(value)), 1),
     "floor": (lambda value: math.floor(_number(value)), 1),

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 
-from kbench.model.case import SAFE_INTEGER, Fill, default_seed
+from kbench.model.case import Fill
 from kbench.model.dtypes import DType
 from kbench.spec import fields
 from kbench.spec.fields import Fields
+from kbench.spec.fill_request import FillRequest
 from kbench.spec.nodes import Invalid, Node, Problems, hint, listing, quote
 from kbench.spec.scope import Scope
 from kbench.spec.sequences import constant, element, listed
@@ -17,40 +17,14 @@ _MAX_MOD = 1 << 40
 _INTEGER_SCALE = 128  # [0, 1) holds only one integer, and this range fits every integer type.
 
 
-@dataclass(frozen=True)
-class _FillRequest:
-    name: str
-    dtype: DType
-    numel: int
-    kind: str
-    node: Node
-    given: Fields
-    scope: Scope
-
-    def need(self, key: str) -> Node:
-        return fields.required(self.given, key, self.node, f"`{self.kind}`")
-
-    def real(self, key: str, default: float, lowest: float = -math.inf) -> int | float:
-        node = self.given.get(key)
-        return default if node is None else self.scope.finite(node, f"`{key}`", lowest)
-
-    def seed(self) -> int:
-        if "seed" not in self.given:
-            return default_seed(self.name)
-        seed = self.scope.integer(self.given["seed"], "`seed`", 0)
-        if seed > SAFE_INTEGER:
-            raise Invalid(self.given["seed"], "`seed` must be below 2**53")
-        return seed
-
-    def check_range(self, low: int | float | Fraction, high: int | float | Fraction) -> None:
-        lowest, highest = self.dtype.limits
-        if low < lowest or high > highest:
-            limits = f"{self.dtype.name}, which holds {lowest} to {highest}"
-            raise Invalid(self.node, f"the values of this `{self.kind}` do not fit {limits}")
-
-
 def read_fill(
-    name: str, tensor: Fields, dtype: DType, numel: int, scope: Scope, problems: Problems
+    name: str,
+    tensor: Fields,
+    dtype: DType,
+    numel: int,
+    scope: Scope,
+    problems: Problems,
+    published: str | None,
 ) -> Fill:
     """Read an input's fill. `tensor` holds its keys, of which `dtype` is one."""
     given: Fields = {key: node for key, node in tensor.items() if key in DIST_PARAMETERS}
@@ -66,7 +40,8 @@ def read_fill(
             takes = listing(_KINDS[kind][1])
             problems.add(given[key], f"`dist: {kind}` has no `{key}`; its parameters: {takes}")
     numel *= dtype.values_per_element
-    return _KINDS[kind][0](_FillRequest(name, dtype.drawn_as, numel, kind, node, given, scope))
+    request = FillRequest(name, dtype.drawn_as, numel, kind, node, given, scope, published)
+    return _KINDS[kind][0](request)
 
 
 def _read_data(node: Node, problems: Problems) -> tuple[str, Fields]:
@@ -94,7 +69,7 @@ def kind_named(word: str) -> str:
     return _FOLDED_KINDS.get(word.strip().lower().replace("_", ""), word)
 
 
-def _normal(request: _FillRequest) -> Fill:
+def _normal(request: FillRequest) -> Fill:
     if request.dtype.kind == "bool":
         raise Invalid(request.node, "bool cannot be `normal`; `uniform` gives a fair coin")
     offset, scale = request.real("offset", 0), request.real("scale", 1, 0)
@@ -104,7 +79,7 @@ def _normal(request: _FillRequest) -> Fill:
     return Fill("normal", {"offset": offset + 0.0, "scale": float(scale)}, request.seed())
 
 
-def _uniform(request: _FillRequest) -> Fill:
+def _uniform(request: FillRequest) -> Fill:
     if request.dtype.kind == "bool":
         for key in request.given.keys() - {"seed"}:
             raise Invalid(request.given[key], f"a uniform bool is a fair coin; remove `{key}`")
@@ -119,7 +94,7 @@ def _uniform(request: _FillRequest) -> Fill:
     return Fill("uniform", {"low": float(low), "high": float(high)}, request.seed())
 
 
-def _uniform_bounds(request: _FillRequest) -> tuple[Fraction, Fraction]:
+def _uniform_bounds(request: FillRequest) -> tuple[Fraction, Fraction]:
     def decimal(key: str, default: int, lowest: float = -math.inf) -> Fraction:
         # Decimal arithmetic makes offset 0.1 with scale 0.2 end exactly where max 0.3 does.
         return Fraction(repr(request.real(key, default, lowest)))
@@ -140,12 +115,21 @@ def _uniform_bounds(request: _FillRequest) -> tuple[Fraction, Fraction]:
     return offset - scale if signed else offset, offset + scale
 
 
-def _randint(request: _FillRequest) -> Fill:
-    low = request.scope.integer(request.given["min"], "`min`") if "min" in request.given else 0
-    return _integers(request, low, request.scope.integer(request.need("max"), "`max`"))
+def _randint(request: FillRequest) -> Fill:
+    end = request.need("max")
+    low, high = request.whole("min", 0), request.scope.integer(end, "`max`")
+    # The publisher indexes n elements with `max: n`, and fills uint8 with `max: 256`.
+    excluded = end.origin == request.published and high > low
+    return _integers(request, low, high - 1 if excluded else high)
 
 
-def _integers(request: _FillRequest, low: int, high: int) -> Fill:
+def _nibble_pairs(request: FillRequest) -> Fill:
+    if request.dtype.name != "uint8":
+        raise Invalid(request.node, "`q4pair` packs two 4-bit codes in a byte, so it needs uint8")
+    return _integers(request, 0, 255)
+
+
+def _integers(request: FillRequest, low: int, high: int) -> Fill:
     if low > high:
         raise Invalid(request.node, "no integer lies in this range; is `min` above `max`?")
     request.check_range(low, high)
@@ -156,13 +140,13 @@ def _integers(request: _FillRequest, low: int, high: int) -> Fill:
     return Fill("randint", {"low": low, "high": high}, request.seed())
 
 
-def _uniform_bits(request: _FillRequest) -> Fill:
+def _uniform_bits(request: FillRequest) -> Fill:
     if request.dtype.kind == "bool":
         return _integers(request, 0, 1)
     return Fill("uniform_bits", seed=request.seed())
 
 
-def _permutation(request: _FillRequest) -> Fill:
+def _permutation(request: FillRequest) -> Fill:
     request.check_range(0, max(request.numel - 1, 0))
     if request.dtype.kind not in ("int", "uint"):
         raise Invalid(
@@ -171,27 +155,29 @@ def _permutation(request: _FillRequest) -> Fill:
     return Fill("permutation", seed=request.seed())
 
 
-def _constant(request: _FillRequest) -> Fill:
+def _constant(request: FillRequest) -> Fill:
     node = request.need("value")
     return constant(request.scope.number(node, "`value`"), request.dtype, node)
 
 
-def _empty(request: _FillRequest) -> Fill:
+def _empty(request: FillRequest) -> Fill:
     return constant(0, request.dtype, request.node)
 
 
-def _linear_mod(request: _FillRequest) -> Fill:
+def _linear_mod(request: FillRequest) -> Fill:
     mod = request.scope.integer(request.need("mod"), "`mod`", 1)
     if mod > _MAX_MOD:
         raise Invalid(request.given["mod"], "`mod` must be at most 2**40")
-    step = request.scope.integer(request.given["step"], "`step`") if "step" in request.given else 1
-    if step % mod == 0:
-        return _empty(request)
-    request.check_range(0, mod - math.gcd(step, mod))
-    return Fill("linear_mod", {"step": step % mod, "mod": mod})
+    step, offset = request.whole("step", 1) % mod, request.whole("offset", 0, 0) % mod
+    if step == 0:
+        return constant(offset, request.dtype, request.node)
+    spacing = math.gcd(step, mod)
+    request.check_range(0, mod - spacing + offset % spacing)
+    # An offset of 0 is left out, so that both spellings are one workload.
+    return Fill("linear_mod", {"step": step, "mod": mod} | ({"offset": offset} if offset else {}))
 
 
-def _listed(request: _FillRequest) -> Fill:
+def _listed(request: FillRequest) -> Fill:
     node = request.need("values")
     values = [
         element(request.scope.number(item, "a value"), request.dtype, item)
@@ -211,7 +197,7 @@ def _flattened(node: Node) -> list[Node]:
     return [leaf for item in node.value for leaf in _flattened(item)]
 
 
-def _linspace(request: _FillRequest) -> Fill:
+def _linspace(request: FillRequest) -> Fill:
     start, end = request.real("start", 0), request.real("end", 1)
     request.check_range(min(start, end), max(start, end))
     if start == end:
@@ -221,7 +207,7 @@ def _linspace(request: _FillRequest) -> Fill:
     return Fill("linspace", {"start": start + 0.0, "end": end + 0.0})
 
 
-def _sin_cos(request: _FillRequest) -> Fill:
+def _sin_cos(request: FillRequest) -> Fill:
     if request.dtype.kind != "float":
         raise Invalid(request.node, f"`fillFloat32` needs a float dtype, not {request.dtype.name}")
     parameters = {
@@ -233,12 +219,13 @@ def _sin_cos(request: _FillRequest) -> Fill:
     return Fill("sin_cos", parameters)
 
 
-_KINDS: dict[str, tuple[Callable[[_FillRequest], Fill], tuple[str, ...]]] = {
+_KINDS: dict[str, tuple[Callable[[FillRequest], Fill], tuple[str, ...]]] = {
     "normal": (_normal, ("offset", "scale")),
     "uniform": (_uniform, ("offset", "scale", "signed", "min", "max")),
     "randint": (_randint, ("min", "max")),
     "uniformBits": (_uniform_bits, ()),
-    "linearMod": (_linear_mod, ("step", "mod")),
+    "linearMod": (_linear_mod, ("step", "mod", "offset")),
+    "q4pair": (_nibble_pairs, ()),
     "permutation": (_permutation, ()),
     "empty": (_empty, ()),
     "constant": (_constant, ("value",)),
@@ -256,6 +243,7 @@ DISTS = (
     "randint",
     "linearMod",
     "uniformBits",
+    "q4pair",
     "permutation",
     "empty",
 )

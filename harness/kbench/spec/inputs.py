@@ -65,17 +65,18 @@ class InputBuilder:
         elif dtype is None or (shape is None and "data" in given):
             return None
         else:
-            fill = self._fill(name, tensor, dtype, math.prod(shape or ()), scope)
+            fill = self._fill(name, template, dtype, math.prod(shape or ()), scope)
         strides = None if shape is None else _strides(name, template, shape, scope)
         return Input(name, shape or (), dtype, fill, vary, strides, static)
 
-    def _fill(self, name: str, tensor: Tensor, dtype: DType, numel: int, scope: Scope) -> Fill:
+    def _fill(self, name: str, template: Template, dtype: DType, numel: int, scope: Scope) -> Fill:
         """A fill that uses no var is read once, and shared by every case that has its tensor."""
+        tensor, published = template.inputs[name], template.file.published
         key = (tensor.node, name, dtype.name, numel if "data" in tensor.given else None)
         fill = self._fills.get(key)
         if fill is None:
             lookups = scope.lookups
-            fill = read_fill(name, tensor.given, dtype, numel, scope, self._problems)
+            fill = read_fill(name, tensor.given, dtype, numel, scope, self._problems, published)
             if scope.lookups == lookups and fill.generator != "permutation":
                 self._fills[key] = fill
         return fill

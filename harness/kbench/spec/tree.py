@@ -12,6 +12,10 @@ _REPEATS_PER_VALUE = 50
 _CHARS_PER_VALUE = 16
 
 
+def repeat_limit(written: int) -> int:
+    return _FREE_REPEATS + _REPEATS_PER_VALUE * written
+
+
 @dataclass(slots=True)
 class _Unclosed:
     """A list or mapping whose end has not come yet."""
@@ -76,7 +80,7 @@ class TreeBuilder:
         self._check_depth(target.height, line)
         self._size += target.size
         self._repeated += target.size
-        limit = _FREE_REPEATS + _REPEATS_PER_VALUE * (self._size - self._repeated)
+        limit = repeat_limit(self._size - self._repeated)
         if self._repeated > limit:
             message = f"aliases expand to more than {limit:,} values, the limit for this much text"
             raise Invalid(self.at(line), message)

@@ -149,7 +149,7 @@ def _uniform_bits(spec: Input, index: torch.Tensor) -> _Stretch:
 
 def _linear_mod(spec: Input, index: torch.Tensor) -> _Stretch:
     step, mod = int(spec.fill.parameters["step"]), int(spec.fill.parameters["mod"])
-    steps = index * step
+    steps = index * step + int(spec.fill.parameters.get("offset", 0))
     return lambda start, count: (steps[:count] + start * step % mod).remainder_(mod)
 
 
