@@ -70,7 +70,7 @@ def test_randint_keeps_its_max_in_kbenchs_own_files(read, change):
 
 
 def test_a_borrowed_randint_keeps_its_max(tmp_path):
-    text = json.dumps({"cases": [{"name": "only", "vars": {"count": 4, "size": 4, "total": 9}}]})
+    text = json.dumps({"cases": [{"name": "only", "vars": {"count": 4, "width": 4, "total": 9}}]})
     files = [write(tmp_path, text, name) for name in ("bench.json", "bench.yaml")]
     published, own = (load_cases([file], Selection(op="repeat_interleave"))[0] for file in files)
     assert "randint" in {spec.fill.generator for spec in own.inputs}
