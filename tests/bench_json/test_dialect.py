@@ -120,6 +120,11 @@ def test_labels_and_counts_of_elements_are_not_figures(read):
     assert (case.bytes_per_call, case.flops_per_call) == (8, None)
 
 
+def test_the_first_of_two_named_counts_is_used(read):
+    counts = [{"type": "bandwidth", "name": name, "value": len(name)} for name in ("least", "all")]
+    assert read(bench={"metrics": counts}).bytes_per_call == 5
+
+
 @pytest.mark.parametrize(
     ("formula", "expected"),
     [
@@ -128,6 +133,7 @@ def test_labels_and_counts_of_elements_are_not_figures(read):
         ('10 if args.kind == "wide" and args.k != 0 else 20', 10),
         ('numel(shapes.bias) if has(shapes, "bias") else 1', 1),
         ('numel(shapes.x) if has(shapes, "x") else 1', 300),
+        ("dim(shapes.x, ranks.x - 1) + ranks.y", 50 + 1),
         ("pow2ceil(0) + pow2ceil(8) + pow2ceil(8.5) + pow(2, 5)", 1 + 8 + 16 + 32),
         ("outer(shapes.x, -1) + inner(shapes.x, -1) + inner(shapes.x, 0)", 6 + 1 + 150),
     ],
@@ -137,7 +143,7 @@ def test_formulas(read, formula, expected):
 
 
 def test_text_that_only_looks_like_a_choice_stays_text(read):
-    texts = {"mask": "i < j", "mode": "not i", "order": "1 < 2"}
+    texts = {"mask": "i < j", "mode": "not i", "order": "1 < 2", "list": "ranks.txt"}
     case = read(vars={"i": 1, "j": 2}, attrs=texts | {"tile": "4 if args.i < args.j else 8"})
     assert case.attrs == texts | {"tile": 4}
 
@@ -160,6 +166,7 @@ def shared(pointer, **arrays):
         ({"x": DICE | {"max": 0}}, "no integer"),
         ({"vars": {"k": 1}, "args": {"k": 2}}, "make them agree"),
         ({"outputs": {"x": FLOATS}}, "has the name of an input"),
+        ({"bench": {"metrics": bandwidth(1)["metrics"] * 2}}, "already given"),
         ({"bench": bandwidth("1 if 1 < 2 < 3 else 2")}, "two values at a time"),
         ({"bench": bandwidth("1 if has(shapes.x) else 2")}, "a namespace and a name"),
     ],

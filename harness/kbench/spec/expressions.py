@@ -29,7 +29,7 @@ class ExpressionError(Exception):
 class Expression:
     evaluate: _Step
     names: frozenset[tuple[str, str]]
-    has_logic: bool  # It compares or chooses, as plain text such as `i < j` seems to.
+    may_be_text: bool  # It has a form that plain text has too, such as `i < j` or `ranks.txt`.
 
 
 @functools.lru_cache(maxsize=4096)
@@ -42,7 +42,8 @@ def parse(text: str) -> Expression:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise ExpressionError("not a number or an expression such as `2 * n + 1`") from None
     compiler = _Compiler()
-    return Expression(compiler.compile(tree.body, 0), frozenset(compiler.names), compiler.has_logic)
+    evaluate = compiler.compile(tree.body, 0)
+    return Expression(evaluate, frozenset(compiler.names), compiler.may_be_text)
 
 
 class _Compiler:
@@ -50,7 +51,7 @@ class _Compiler:
 
     def __init__(self) -> None:
         self.names: set[tuple[str, str]] = set()
-        self.has_logic = False
+        self.may_be_text = False
 
     def compile(self, node: ast.expr, depth: int) -> _Step:
         if depth > _MAX_DEPTH:
@@ -64,18 +65,22 @@ class _Compiler:
                 return self._name("", name)
             case ast.Attribute(value=ast.Name(id=space), attr=name) if space in NAMESPACES:
                 return self._name(space, name)
+            case ast.Attribute(value=ast.Name(id="ranks"), attr=name):
+                self.may_be_text = True
+                shape = self._name("shapes", name)
+                return lambda lookup: len(shape(lookup))
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 factor = -1 if isinstance(sign, ast.USub) else 1
                 return self._apply(lambda value: factor * _number(value), [operand], depth)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 function = functools.partial(_arithmetic, _OPERATORS[type(op)])
                 return self._apply(function, [left, right], depth)
-            case ast.Subscript(value=shape, slice=index):
-                return self._apply(_dim, [shape, index], depth)
+            case ast.Subscript(value=sizes, slice=index):
+                return self._apply(_dim, [sizes, index], depth)
             case ast.List(elts=elements):
                 return self._apply(lambda *values: list(values), elements, depth)
             case ast.IfExp() | ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
-                self.has_logic = True
+                self.may_be_text = True
                 return self._logic(node, depth)
             case ast.Call(func=ast.Name(id="has"), args=arguments, keywords=[]):
                 return self._has(arguments)

@@ -154,12 +154,18 @@ def _layout(tensor: Node) -> dict[str, object]:
 
 
 def _metrics(node: Node) -> Node:
-    """kbench reports no rate of elements, and needs no labels."""
-    kept = []
+    """kbench reports one rate of each type, none of elements, and needs no labels."""
+    kept: list[Node] = []
     for metric in fields.items(node):
         entries = {k: each for k, each in _entries(metric).items() if k not in _METRIC_LABELS}
-        if "type" not in entries:
+        kind = _type(metric)
+        alternative = "name" in entries and kind in map(_type, kept)
+        if kind is None:
             kept.append(metric)
-        elif entries["type"].value != "elements":
+        elif kind != "elements" and not alternative:
             kept.append(metric.holding(entries))
     return node.holding(kept)
+
+
+def _type(metric: Node) -> object:
+    return _entries(metric).get("type", metric.holding(None)).value

@@ -114,7 +114,7 @@ class Scope:
         if _FORMULA.search(text):
             return True
         expression = _try_parse(text)
-        if expression is None or expression.has_logic or _DATE.fullmatch(text):
+        if expression is None or expression.may_be_text or _DATE.fullmatch(text):
             return False
         if self._pending and self._pending[-1] == ("vars", text):
             return False  # In `mode: mode`, the value is plain text.
