@@ -1,7 +1,8 @@
 """Puts kbench's exports through KernelIndex's own import-submission.ts.
 
 CHECKOUT is a clone of github.com/SamMausberg/KernelIndex with its packages installed, and `node`
-must be 24 or later. The figures in docs/records.md are from its commit e6c5a71.
+must be 24 or later. The figures in docs/records.md are from its commit e6c5a71. Each problem set
+whose clone is named gives an export too.
 """
 
 import argparse
@@ -13,10 +14,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.commands import KBENCH, ROOT
+from benchmarks.definitions import own_solution
 from benchmarks.figures import Figure, show
 
 _OPS = ("skip_layernorm", "skip_layernorm_backward", "sdpa", "repeat_interleave", "tile_reverse")
 _SCRIPT = "apps/web/scripts/import-submission.ts"
+_SMALL = ("batch_size=4", "in_features=64", "out_features=64", "height=8", "width=8")
+_DEFINITION = "flashinfer_trace/definitions/rmsnorm/rmsnorm_h128.json"
 _MIXED_CASES = """\
 reference: mixed.py:reference
 candidates: {wrong: mixed.py:wrong}
@@ -44,13 +48,13 @@ def wrong(x, scale):
 """
 
 
-def _stored_runs(folder: Path) -> Iterator[tuple[str, Path]]:
+def _stored_runs(folder: Path, sets: argparse.Namespace) -> Iterator[tuple[str, Path]]:
     def command(*words: str | Path) -> None:
         done = subprocess.run(words, cwd=project, capture_output=True, text=True)
         if done.returncode > 1:  # one case has a wrong kernel on purpose
             sys.exit(done.stderr)
 
-    def run(name: str, *arguments: str) -> Path:
+    def run(name: str, *arguments: str | Path) -> Path:
         command(*KBENCH, "run", *arguments, "--out", folder / name)
         return folder / name
 
@@ -69,12 +73,36 @@ def _stored_runs(folder: Path) -> Iterator[tuple[str, Path]]:
     yield "the scaffold of `kbench new`", run("scaffold", "scale_add.yaml", "--preset", "smoke")
     yield "scalars, expressions and several outputs", run("mixed", "mixed.yaml")
     yield "the stored run of format 1", ROOT / "tests/records/format1"
+    if sets.kernelbench:
+        (project / "same.py").write_text("ModelNew = Model\n")
+        level = sets.kernelbench.resolve() / "KernelBench/level2"
+        words: list[str | Path] = [
+            "--case",
+            "1_*",
+            "--case",
+            "33_*",
+            "--case",
+            "66_*",
+            "--candidate",
+            "same.py",
+        ]
+        words += [word for size in _SMALL for word in ("--set", size)]
+        yield "KernelBench", run("kernelbench", level, *words)
+    if sets.flashinfer:
+        definition = sets.flashinfer.resolve() / _DEFINITION
+        words = ["--set", "batch_size=8,64", "--candidate", own_solution(definition, project)]
+        yield "flashinfer-bench", run("flashinfer", definition, *words)
+    if sets.sol:
+        examples = sets.sol.resolve() / "examples"
+        words = ["--case", "*linear_backward*", "--case", "*rope*=1,*", "--case", "*Olmo*=1,*"]
+        yield "SOL-ExecBench", run("sol", examples, "--candidates", examples, *words)
 
 
-def _figures(checkout: Path, database: str | None, folder: Path) -> Iterator[Figure]:
+def _figures(given: argparse.Namespace, folder: Path) -> Iterator[Figure]:
+    checkout, database = given.checkout, given.database
     submit = ["node", str(checkout / _SCRIPT), *(["--publish"] if database else [])]
     environment = os.environ | {"DATABASE_URL": database or ""}
-    for what, run in _stored_runs(folder):
+    for what, run in _stored_runs(folder, given):
         bundles = {folder / "bundle.yaml": ["--license", "MIT"], folder / "bundle.json": []}
         accepted = 0
         for bundle, options in bundles.items():
@@ -91,11 +119,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.kernelindex", description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--database", metavar="URL", help="also publish, to this scratch database")
+    for name in ("--kernelbench", "--flashinfer", "--sol"):
+        parser.add_argument(name, type=Path, metavar="CHECKOUT")
     options = parser.parse_args()
     if not (options.checkout / _SCRIPT).is_file():
         parser.error(f"{options.checkout} has no {_SCRIPT}")
     with tempfile.TemporaryDirectory() as folder:
-        show(_figures(options.checkout, options.database, Path(folder)))
+        show(_figures(options, Path(folder)))
 
 
 if __name__ == "__main__":

@@ -39,8 +39,8 @@ def _run(level: Path, solutions: Sequence[Path], out: Path) -> tuple[Sequence[Ro
         word for name, value in scaling(level).items() for word in ("--set", f"{name}={value}")
     ]
     words += [word for solution in solutions for word in ("--candidate", str(solution))]
-    command = *KBENCH, "run", level, *words, "--backend", "cpu", "--budget", "0.1", "--out", out
-    cost = cost_of(*command, exit_codes=(0, 1))
+    words += ["--backend", "cpu", "--budget", "0.1"]
+    cost = cost_of(*KBENCH, "run", level, *words, "--out", out, exit_codes=(0, 1))
     return kbench.load(out).results, cost
 
 

@@ -198,10 +198,11 @@ def test_too_many_rows_are_refused(tmp_path, monkeypatch):
 def test_the_oldest_tables_keep_their_digests(tmp_path):
     run, _ = imported(tmp_path, SIZED)
     assert times(run) == PAIR
+    assert run.method.statistic == "mean"
     assert [digest[7:15] for digest in digests(run.results[1])] == [
         "95312bfe",
         "6e243c72",
-        "1011b102",
+        "f0e2fae1",
         "1bd8520c",
     ]
 

@@ -76,7 +76,7 @@ def results_of(table: Table, line: Line) -> tuple[ToolResult, ToolResult]:
     )
     work = f"{table.op}, dtype {dtype}" + ("" if sized else f", size detail {line.arguments}")
     axes = {} if line.size is None else {"size": line.size}
-    baseline = ToolResult(row, work, _method(table.mode, sized), table.device, axes)
+    baseline = ToolResult(row, work, _method(table.mode), table.device, axes)
     gems = replace(baseline, row=replace(row, implementation="gems"))
     if line.error is not None:
         reason = "FlagGems marked the row FAILED, which may be either side's fault"
@@ -92,9 +92,8 @@ def results_of(table: Table, line: Line) -> tuple[ToolResult, ToolResult]:
     return baseline, gems
 
 
-def _method(mode: str, sized: bool) -> Method:
-    # Stored runs hold digests of the oldest tables with "median" for every mode, so that stays.
-    statistic: Statistic = "mean" if mode in _MEAN_MODES and not sized else "median"
+def _method(mode: str) -> Method:
+    statistic: Statistic = "mean" if mode in _MEAN_MODES else "median"
     description = f"mode {mode}; the log gives no interval, sample count or check of the results"
     return Method(f"flaggems_{mode}", UNKNOWN, statistic, "", description, version=0)
 
