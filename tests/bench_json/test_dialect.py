@@ -102,6 +102,16 @@ def test_shared_arrays_and_values_that_json_lacks(read):
     assert math.isnan(nan)
 
 
+@pytest.mark.parametrize(("kind", "wave"), [("rotaryCos", math.cos), ("rotarySin", math.sin)])
+@pytest.mark.parametrize("start", [{}, {"thetaStart": -7.5}], ids=str)
+def test_a_rotary_table_turns_one_step_for_each_element(read, kind, wave, start):
+    data = {"kind": kind, "thetaStep": 0.3} | start
+    found = values(read({"shape": [CPU_CHUNK // 2 + 1, 2], "dtype": "float32", "data": data}))
+    for index in (0, 1, 2, 3, CPU_CHUNK - 1, CPU_CHUNK, CPU_CHUNK + 1):
+        expected = wave(start.get("thetaStart", 0) + 0.3 * index)
+        assert found[index] == pytest.approx(expected, abs=1e-6)
+
+
 def test_args_beside_vars_reach_functions_and_formulas(read):
     case = read(vars={"n": 5, "k": 3}, args={"k": 3, "m": 2}, bench=bandwidth("args.n * args.m"))
     assert (case.attrs, case.bytes_per_call) == ({"k": 3, "m": 2}, 10)
@@ -164,6 +174,8 @@ def shared(pointer, **arrays):
         ({"x": {"dtype": "bool", "dist": "linearMod", "mod": 4, "step": 2, "offset": 1}}, "fit"),
         ({"x": {"dist": "constant", "value": "NaN"}}, "does not fit int32"),
         ({"x": DICE | {"max": 0}}, "no integer"),
+        ({"x": {"data": {"kind": "rotaryCos", "thetaStep": 1}}}, "`rotaryCos` needs a float"),
+        ({"x": FLOATS | {"data": {"kind": "rotarySin"}}}, "needs `thetaStep`"),
         ({"vars": {"k": 1}, "args": {"k": 2}}, "make them agree"),
         ({"outputs": {"x": FLOATS}}, "has the name of an input"),
         ({"bench": {"metrics": bandwidth(1)["metrics"] * 2}}, "already given"),

@@ -38,6 +38,8 @@ GOLDEN = {
     "linear": (Fill("linear_mod", {"step": 7, "mod": 100}), NUMBERS, "7dc39335351e8bfe"),
     "linspace": (Fill("linspace", {"start": 0.1, "end": 99.0}), NUMBERS, "0bf3628e908a22c1"),
     "waves": (WAVES, FLOATS, "ceb8f5069f9a4215"),
+    "sine": (Fill("sine", {"start": 0.5, "step": 0.03}), FLOATS, "3970eb8f82f69d18"),
+    "cosine": (Fill("cosine", {"start": 0.5, "step": 0.03}), FLOATS, "b93204ac1669241b"),
     "cycle": (Fill("cycle", values=(0.1, -0.0, math.nan)), FLOATS, "981f6f8c8fd934d8"),
     "rarer normal": (NORMAL, RARER, "e6a9c955d58c9c1c"),
     "rarer uniform": (UNIFORM, RARER, "069c34cafc9e3ac0"),

@@ -207,9 +207,14 @@ def _linspace(request: FillRequest) -> Fill:
     return Fill("linspace", {"start": start + 0.0, "end": end + 0.0})
 
 
-def _sin_cos(request: FillRequest) -> Fill:
+def _need_float(request: FillRequest) -> None:
     if request.dtype.kind != "float":
-        raise Invalid(request.node, f"`fillFloat32` needs a float dtype, not {request.dtype.name}")
+        message = f"`{request.kind}` needs a float dtype, not {request.dtype.name}"
+        raise Invalid(request.node, message)
+
+
+def _sin_cos(request: FillRequest) -> Fill:
+    _need_float(request)
     parameters = {
         "sin_step": request.real("sinStep", 0.17) + 0.0,
         "cos_step": abs(request.real("cosStep", 0.31)) + 0.0,
@@ -217,6 +222,13 @@ def _sin_cos(request: FillRequest) -> Fill:
         "offset": request.real("offset", 0) + 0.0,
     }
     return Fill("sin_cos", parameters)
+
+
+def _rotary(request: FillRequest) -> Fill:
+    _need_float(request)
+    step = request.scope.finite(request.need("thetaStep"), "`thetaStep`")
+    angles = {"start": request.real("thetaStart", 0) + 0.0, "step": step + 0.0}
+    return Fill("cosine" if request.kind == "rotaryCos" else "sine", angles)
 
 
 _KINDS: dict[str, tuple[Callable[[FillRequest], Fill], tuple[str, ...]]] = {
@@ -233,9 +245,14 @@ _KINDS: dict[str, tuple[Callable[[FillRequest], Fill], tuple[str, ...]]] = {
     "cycle": (_listed, ("values",)),
     "linspace": (_linspace, ("start", "end")),
     "fillFloat32": (_sin_cos, ("sinStep", "cosStep", "scale", "offset")),
+    "rotaryCos": (_rotary, ("thetaStart", "thetaStep")),
+    "rotarySin": (_rotary, ("thetaStart", "thetaStep")),
 }
 _FOLDED_KINDS = {kind.lower(): kind for kind in _KINDS}
-_DATA_KINDS = ("values", "constant", "cycle", "linspace", "fillFloat32", "file")
+_DATA_KINDS = (
+    *("values", "constant", "cycle", "linspace"),
+    *("fillFloat32", "rotaryCos", "rotarySin", "file"),
+)
 DISTS = (
     "normal",
     "uniform",

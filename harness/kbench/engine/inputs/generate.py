@@ -18,6 +18,7 @@ from kbench.model.dtypes import DTYPES
 from kbench.model.memory import CPU_CHUNK, DRAW_CHUNK
 
 _SIGN_BIT = -(1 << 63)
+_QUARTER_TURN = 1 << 62  # A cosine is a sine that leads by this phase.
 
 _Stretch = Callable[[int, int], torch.Tensor]  # It returns `count` elements from index `start`.
 
@@ -166,15 +167,31 @@ def _linspace(spec: Input, index: torch.Tensor) -> _Stretch:
     return stretch
 
 
-def _sin_cos(spec: Input, index: torch.Tensor) -> _Stretch:
-    parameters = spec.fill.parameters
-    sin_step, cos_step = phase_step(parameters["sin_step"]), phase_step(parameters["cos_step"])
-
-    def wave(start: int, count: int, step: int, lead: int) -> torch.Tensor:
-        return sine((index[:count] * signed(step)).add_(signed(start * step + lead)))
+def _wave(index: torch.Tensor, radians: float, lead: int) -> _Stretch:
+    step = phase_step(radians)
 
     def stretch(start: int, count: int) -> torch.Tensor:
-        total = wave(start, count, sin_step, 0).add_(wave(start, count, cos_step, 1 << 62))
+        return sine((index[:count] * signed(step)).add_(signed(start * step + lead)))
+
+    return stretch
+
+
+def _sine(spec: Input, index: torch.Tensor, lead: int = 0) -> _Stretch:
+    parameters = spec.fill.parameters
+    return _wave(index, parameters["step"], phase_step(parameters["start"]) + lead)
+
+
+def _cosine(spec: Input, index: torch.Tensor) -> _Stretch:
+    return _sine(spec, index, _QUARTER_TURN)
+
+
+def _sin_cos(spec: Input, index: torch.Tensor) -> _Stretch:
+    parameters = spec.fill.parameters
+    sines = _wave(index, parameters["sin_step"], 0)
+    cosines = _wave(index, parameters["cos_step"], _QUARTER_TURN)
+
+    def stretch(start: int, count: int) -> torch.Tensor:
+        total = sines(start, count).add_(cosines(start, count))
         return total.mul_(parameters["scale"]).add_(parameters["offset"])
 
     return stretch
@@ -187,5 +204,7 @@ _GENERATORS: dict[str, Callable[[Input, torch.Tensor], _Stretch]] = {
     "uniform_bits": _uniform_bits,
     "linear_mod": _linear_mod,
     "linspace": _linspace,
+    "sine": _sine,
+    "cosine": _cosine,
     "sin_cos": _sin_cos,
 }
