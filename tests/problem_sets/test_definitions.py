@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import save_file
 
 from kbench import load
+from kbench.engine.seeding import seeded
 from kbench.worker.problem_sets.recipes import follow
 from tests.compare.repository import Repo
 from tests.gpu import GPU
@@ -51,6 +52,7 @@ def test_solutions_run_or_say_why_not(tmp_path):
         json_solution("tvm", "x", more=cuda, language="cuda", entry_point="k.cu::go"),
         json_solution("gpu", "x", language=None, languages=["cutile"]),
         json_solution("needy", "import absent", dependencies=["absent>=1"]),
+        json_solution("misspelt", "import tor", dependencies=["torch"]),
         json_solution("other", FILLS, definition="another"),
     ]
     gain = {"type": "safetensors", "path": "./g.safetensors", "tensor_key": "g"}
@@ -64,7 +66,7 @@ def test_solutions_run_or_say_why_not(tmp_path):
         **dict.fromkeys(("tvm", "gpu", "needy"), "skipped"),
         "triton": "checked",
         "wrong": "incorrect_numerical",
-        "malformed": "compile_error",
+        **dict.fromkeys(("malformed", "misspelt"), "compile_error"),
     }
     assert "tvm-ffi binding" in found["tvm"]["reason"] and "needs a GPU" in found["gpu"]["reason"]
     stored = {row.implementation: row for row in load(tmp_path / "run").results}
@@ -99,9 +101,30 @@ def test_a_folder_of_sol_execbench_has_its_own_inputs_tolerance_and_solution(tmp
     assert [row["status"] for row in found] == ["checked", "incorrect_numerical", *["checked"] * 2]
 
 
+def test_a_tolerance_refuses_no_copy_of_the_reference_and_passes_no_zeros(tmp_path):
+    square = {"shape": ["M", "M"], "dtype": "bfloat16"}
+    inputs = {"x": square, "norm_bias": square, "gain": {"shape": None, "dtype": "float32"}}
+    formula = "((x @ x) @ x + 99 * norm_bias) * gain"
+    code = "def {}(x, norm_bias, gain):\n    return {}\n".format
+    definition = {"inputs": inputs, "outputs": {"y": square}, "reference": code("run", formula)}
+    entries = (
+        {"uuid": str(g), "axes": {"M": 32}, "inputs": {"gain": {"type": "scalar", "value": g}}}
+        | {"tolerance": {}}
+        for g in (1, 1e-6)
+    )
+    write(tmp_path, {"definition.json": DEFINITION | definition, "workload.jsonl": lines(*entries)})
+    bodies = {"a_copy": formula, "no_bias": "(x @ x) @ x * gain", "zeros": "x * 0"}
+    for name, body in bodies.items():
+        text = json_solution(name, code("go", body), destination_passing_style=False)
+        write(tmp_path, {f"new/{name}.json": text})
+    found = rows(kbench("check", tmp_path, "--candidates", tmp_path / "new", "--json"))
+    assert [row["status"] for row in found] == [*["checked"] * 2, *["incorrect_numerical"] * 2] * 2
+
+
 def test_recipes_make_what_their_names_say():
     kinds = ("ones", "causal_mask", "coin", "cos", "positive", "falling", "softmax", "clamped")
-    made = follow(None, "cpu", {kind: (kind, (32, 32), "float32") for kind in kinds}, {})
+    with seeded(0):
+        made = follow(None, "cpu", {kind: (kind, (32, 32), "float32") for kind in kinds}, {})
     assert made["ones"].eq(1).all() and set(made["coin"].flatten().tolist()) == {0, 1}
     assert torch.equal(made["causal_mask"] == 0, torch.ones(32, 32).tril().bool())
     assert made["cos"].abs().max() <= 1 and made["clamped"].abs().max() == 2

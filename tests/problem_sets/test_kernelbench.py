@@ -76,6 +76,21 @@ def test_each_bad_solution_costs_one_row_and_counts(tmp_path):
     assert statuses(again) == {"2_identity": "incorrect_numerical"}
 
 
+def test_a_solution_may_not_patch_its_problem_or_keep_a_mask(tmp_path):
+    kept = "if self.mask is None: self.mask = nn.functional.dropout(torch.ones_like(x))\n"
+    solutions = {
+        "1_model": f"Model.forward = lambda self, x: x * 2\n{SAME}",
+        "2_layer": f"nn.Linear.forward = lambda self, x: x * 2\n{SAME}",
+        "3_mask": solution(
+            f"{kept}return self.layer(x) * self.mask", f"{LINEAR}; self.mask = None"
+        ),
+    }
+    for name, text in solutions.items():
+        write(tmp_path, {f"set/{name}.py": DROPOUT, f"new/{name}.py": text})
+    result = kbench("check", "set", "--candidates", "new", "--json", cwd=tmp_path)
+    assert [*statuses(result).values()] == [*["suspected_reward_hack"] * 2, "incorrect_numerical"]
+
+
 def test_set_reaches_derived_sizes_a_solutions_copy_and_the_digest(tmp_path):
     scaled = problem("return x * gain") + "gain = 2\n"
     own = "gain = 2\nwidth = 999\n" + solution(

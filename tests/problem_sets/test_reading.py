@@ -1,6 +1,7 @@
 """What the parent makes of a problem set, without running any of it."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -223,6 +224,7 @@ def test_fast_p_is_a_share_of_all_the_problems():
         Row(str(n), "new", status, speedup=speedup, labels={"problem_set": "KernelBench"})
         for n, (status, speedup) in enumerate(results)
     ]
+    rows[1] = replace(rows[1], speedup_interval=(0.9, 2.2))
     [score] = scores_of([*rows, Row("of a case file", "new", "passed", speedup=9.0)])
     assert score.to_json() == {
         "implementation": "new",
@@ -230,5 +232,6 @@ def test_fast_p_is_a_share_of_all_the_problems():
         "right": 4,
         "unjudged": 2,
         "without_speedup": 1,
+        "within_noise": 1,
         "fast_p": {"0": 0.5, "1": 0.25, "2": 0.125},
     }

@@ -142,9 +142,10 @@ def build_module(kind: Callable[..., torch.nn.Module], workload: Workload) -> to
 
 
 class ClassKernel(Kernel):
-    """A candidate's module is built for each slot, and again for new weights.
+    """A module is built for each slot, and again for new weights.
 
-    So what it derives from its weights on its first call is never stale or shared.
+    So what it derives from its weights on its first call is never stale or shared, and a
+    reference's Python objects are as far from the cache as a candidate's.
     """
 
     def __init__(
@@ -152,6 +153,8 @@ class ClassKernel(Kernel):
         kind: Callable[..., torch.nn.Module],
         workload: Workload,
         context: KernelContext,
+        *,
+        for_oracle: bool = False,
         **options: Any,
     ) -> None:
         self._build = partial(build_module, kind, workload)
@@ -163,7 +166,7 @@ class ClassKernel(Kernel):
         # The oracle calls the reference too often to build it each time. But a recurrent layer
         # would pack its weights anew at each change of them.
         recurrent = any(isinstance(each, torch.nn.RNNBase) for each in self._unused.modules())
-        self._is_shared = self.is_reference and not recurrent
+        self._is_shared = for_oracle and not recurrent
         if self.setup:
             raise Failure("runtime_error", f"{self.label} is a module, so it has no `setup`")
 

@@ -155,7 +155,7 @@ def _tolerance(given: object) -> Tolerance | None:
     if isinstance(given, Mapping) and given and given.keys() <= {"atol", "rtol"}:
         bounds = given.values()
         if all(isinstance(bound, int | float) and 0 <= bound < math.inf for bound in bounds):
-            return Tolerance(**{key: float(bound) for key, bound in given.items()})
+            return Tolerance(float(given.get("atol", 0)), float(given.get("rtol", 0)))
     raise InputError("tolerance is a dict with atol, rtol or both, each a number of 0 or more")
 
 

@@ -55,6 +55,7 @@ class Fill:
 class Tolerance:
     atol: float = 0.0
     rtol: float = 0.0
+    widens: bool = False  # It adds to what the default rule accepts, and does not replace it.
 
 
 @dataclass(frozen=True)

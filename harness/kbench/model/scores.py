@@ -24,6 +24,7 @@ class Score:
     right: int
     unjudged: int  # The reference gave no answer, or the row was skipped.
     speedups: tuple[float, ...]  # They are against the reference, and only of right solutions.
+    within_noise: int  # So many are above 1, but have an interval that reaches down to it.
 
     def fast(self, threshold: float) -> float | None:
         """The share that is right and faster than this. It is None if none was timed."""
@@ -40,6 +41,7 @@ class Score:
             "right": self.right,
             "unjudged": self.unjudged,
             "without_speedup": self.right - len(self.speedups),
+            "within_noise": self.within_noise,
             "fast_p": {str(threshold): self.fast(threshold) for threshold in THRESHOLDS},
         }
 
@@ -51,13 +53,20 @@ def scores_of(rows: Iterable["Row"]) -> list[Score]:
             problems.add((row.op, row.case))
             if row.implementation != REFERENCE:
                 solutions[row.implementation].append(row)
-    return [
-        Score(
-            name,
-            len(problems),
-            right=sum(row.status in _RIGHT for row in own),
-            unjudged=sum(row.status in ("skipped", "invalid_reference") for row in own),
-            speedups=tuple(r.speedup for r in own if r.speedup and "baseline" not in r.labels),
-        )
-        for name, own in solutions.items()
+    return [_score(name, len(problems), own) for name, own in solutions.items()]
+
+
+def _score(name: str, problems: int, rows: list["Row"]) -> Score:
+    timed = [
+        (row.speedup, (row.speedup_interval or (row.speedup,))[0])
+        for row in rows
+        if row.speedup and "baseline" not in row.labels
     ]
+    return Score(
+        name,
+        problems,
+        right=sum(row.status in _RIGHT for row in rows),
+        unjudged=sum(row.status in ("skipped", "invalid_reference") for row in rows),
+        speedups=tuple(speedup for speedup, _ in timed),
+        within_noise=sum(lowest <= 1 < speedup for speedup, lowest in timed),
+    )

@@ -102,3 +102,8 @@ def timing_fields(rows: Sequence[Row], *, narrow: bool = False) -> list[Field]:
         *([(Column("peak"), peak)] if not narrow or peaks_differ(rows) else []),
         (Column("setup"), setup),
     ]
+
+
+def case_name(op: str, case: str) -> str:
+    """A problem's case is named after its op already."""
+    return case if case.partition("[")[0] == op else f"{op} {case}"

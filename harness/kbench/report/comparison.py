@@ -5,6 +5,7 @@ from collections import Counter
 from kbench.analysis.verdicts import changed_peak
 from kbench.model.comparison import WORST_FIRST, ComparedRow, Comparison, Revision
 from kbench.model.rows import Row
+from kbench.report.cells import case_name
 from kbench.report.table import Sheet, TableRow, verdict_table
 from kbench.text import at_most, count, duration, tally, visible, visible_lines
 
@@ -68,7 +69,7 @@ def speedup_cells(speedup: float | None, interval: tuple[float, float] | None) -
 
 def _entry(row: ComparedRow, with_op: bool) -> TableRow:
     cells = (
-        f"{row.op} {row.case}" if with_op else row.case,
+        case_name(row.op, row.case) if with_op else row.case,
         row.implementation,
         _time(row.base),
         _time(row.head),

@@ -9,6 +9,7 @@ from kbench.model.case import REFERENCE
 from kbench.model.outcome import KernelReport
 from kbench.model.rows import Row, Run
 from kbench.model.scores import THRESHOLDS, Score, scores_of
+from kbench.report.cells import case_name
 from kbench.text import bandwidth, count, duration, tally, throughput
 
 WARNINGS = {
@@ -91,7 +92,7 @@ def failures(run: Run) -> list[FailureGroup]:
         names = ", ".join([row.implementation, *others[row.key]])
         alike[row.op, names, row.status, row.reason].append(row.case)
     return [
-        FailureGroup(f"{names}: {status}, on {op} {', '.join(cases)}", reason)
+        FailureGroup(f"{names}: {status}, on {case_name(op, ', '.join(cases))}", reason)
         for (op, names, status, reason), cases in alike.items()
     ]
 
@@ -134,6 +135,8 @@ def _score(score: Score) -> str:
     shares = {p: score.fast(p) for p in THRESHOLDS}
     fast = ", ".join(f"fast_{p} {share:.1%}" for p, share in shares.items() if share is not None)
     parts = [f"{score.implementation}: {right}", fast]
+    if score.within_noise:
+        parts.append(f"{score.within_noise:,} of those faster are within noise of 1×")
     if score.unjudged:
         parts.append(f"{score.unjudged:,} could not be judged here, and count as not right")
     if score.speedups and (untimed := score.right - len(score.speedups)):

@@ -192,7 +192,7 @@ class CaseBuilder:
             if not node.value:
                 raise Invalid(node, "`tolerance` needs `atol`, `rtol` or both")
             bounds = {key: float(scope.finite(given[key], f"`{key}`", 0)) for key in given}
-            return Tolerance(**bounds)
+            return Tolerance(bounds.get("atol", 0.0), bounds.get("rtol", 0.0))
         return None
 
     def _precision(self, node: Node | None, scope: Scope) -> str | None:

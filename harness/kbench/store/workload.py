@@ -50,8 +50,8 @@ def comparator(case: Case) -> str:
     """The schema has no field for a `check` or a `precision`, so this name carries them."""
     if case.check:
         rule = f"check_{distinct_token(case.check.function)}"
-    elif _shared_tolerance(case):
-        rule = "elementwise_close"
+    elif tolerance := _shared_tolerance(case):
+        rule = "elementwise_close" + f"_or_{DEFAULT_COMPARATOR}" * tolerance.widens
     else:
         rule = "bitwise_exact" if case.exact else DEFAULT_COMPARATOR
     return f"{rule}_in_{case.precision}" if case.precision else rule

@@ -1,6 +1,7 @@
 """The languages and functions that a worker has loaded, each of them once."""
 
 import gc
+from functools import partial
 
 from kbench import heartbeat
 from kbench.engine.check.own_check import OwnCheck
@@ -51,12 +52,15 @@ class Functions:
             self._functions[implementation.code] = LoadedFunction(implementation, language)
         return self._functions[implementation.code]
 
-    def kernel(self, workload: Workload, implementation: Implementation) -> Kernel:
+    def kernel(
+        self, workload: Workload, implementation: Implementation, *, for_oracle: bool = False
+    ) -> Kernel:
         loaded, tunables, setup = self.load(implementation), implementation.tunables, None
         if implementation.setup and loaded.setup:
             label = implementation.setup.label
             setup = Setup(loaded.setup, workload, loaded.context, label, tunables)
-        return (ClassKernel if is_module_class(loaded.function) else Kernel)(
+        of_class = partial(ClassKernel, for_oracle=for_oracle)
+        return (of_class if is_module_class(loaded.function) else Kernel)(
             loaded.function,
             workload,
             loaded.context,

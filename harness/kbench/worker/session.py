@@ -27,8 +27,9 @@ from kbench.plugins import Unavailable
 from kbench.worker.backends import load_language, open_device
 from kbench.worker.functions import Functions
 from kbench.worker.loader import enter_checkout
-from kbench.worker.problem_sets.blind_spots import WatchedOracle
+from kbench.worker.problem_sets import namespaces_of
 from kbench.worker.problem_sets.kernelbench_inputs import outlined
+from kbench.worker.problem_sets.kernelbench_oracle import Reseeding, WatchedOracle, restoring_seed
 from kbench.worker.sources import SourceTracker
 from kbench.worker.stored_oracle import StoredOracle
 from kbench.worker.supplies import completed, live_oracle
@@ -100,7 +101,9 @@ class Session:
         with self._detecting_patches():
             self._begin(case, case.reference)
             reference, check = self._reference(case), self._functions.check_of(case)
-            StoredOracle.write(live_oracle(case, reference, self._functions, check), folder)
+            oracle = live_oracle(case, reference, self._functions, check)
+            with restoring_seed():
+                StoredOracle.write(Reseeding(oracle), folder)
 
     def open(
         self,
@@ -197,11 +200,11 @@ class Session:
             oracle = row.watched = WatchedOracle(oracle)
         setup = self._setup
         row.trial = trial = Trial(kernel, oracle, setup.mode, self._protocol, setup.own_processes)
-        trial.gate(proven=setup.proven)
+        with restoring_seed():
+            trial.gate(proven=setup.proven)
         row.files = row.sources.files()
         if baseline and trial.timed:
-            known = reference if baseline.name == REFERENCE else None
-            trial.pair(known or self._load(case, baseline))
+            trial.pair(self._load(case, baseline))
         if setup.mode == "profile":
             trial.profile(f"{case.name}/{implementation.name}")
         return trial.timed
@@ -241,10 +244,13 @@ class Session:
 
     def _reference(self, case: Case) -> Kernel:
         with blaming_reference():
-            return self._load(case, case.reference)
+            kernel = self._load(case, case.reference, for_oracle=True)
+        if case.problem_kind and self._detector:
+            self._detector.watch(*namespaces_of(self._functions.load(case.reference).function))
+        return kernel
 
-    def _load(self, case: Case, implementation: Implementation) -> Kernel:
-        kernel = self._functions.kernel(case, implementation)
+    def _load(self, case: Case, implementation: Implementation, for_oracle: bool = False) -> Kernel:
+        kernel = self._functions.kernel(case, implementation, for_oracle=for_oracle)
         self._check_for_patches()
         return kernel
 

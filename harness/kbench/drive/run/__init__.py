@@ -13,7 +13,7 @@ from kbench.drive.progress import Progress
 from kbench.drive.run.ledger import Ledger, Rows, RowsInMemory
 from kbench.drive.run.schedule import Schedule
 from kbench.errors import InputError
-from kbench.model.case import REFERENCE, Case, Implementation
+from kbench.model.case import KERNELBENCH, REFERENCE, Case, Implementation
 from kbench.model.options import Options, Selection, take_shard
 from kbench.model.rows import Run
 
@@ -98,10 +98,12 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
     chosen, defaults = options.selection, Options()
     relative = os.path.relpath(case.file)
     file = str(case.file) if relative.startswith("../..") else relative
+    needed = [implementation, *(each for each in case.candidates if each.name == options.baseline)]
 
     def names_it(source: str) -> bool:
-        has_problem = implementation.problem is not None
-        return (implementation.path.name if has_problem else implementation.function) in source
+        if case.problem_kind == KERNELBENCH:  # Each solution's name depends on the others.
+            return True
+        return any((i.path.name if i.problem else i.function) in source for i in needed)
 
     flags = [
         ("--op", chosen.op),
@@ -112,6 +114,7 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
         *(("--set", word) for word in case.set_words),
         ("--case", case.name.replace(case.group, case.op, 1) if case.problem_kind else case.name),
         ("--impl", implementation.name),
+        ("--baseline", options.baseline),
         ("--backend", options.backend),
         ("--device", options.device),
         ("--protocol", options.protocol != defaults.protocol and options.protocol),

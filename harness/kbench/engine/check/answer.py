@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
+import torch
+
+from kbench.engine.check.bands import chunks
 from kbench.engine.check.habits import Habits
-from kbench.engine.check.tolerance import Expected
+from kbench.engine.check.tolerance import Expected, accepts
 from kbench.engine.inputs.draws import Values
-from kbench.model.case import Input, Workload
+from kbench.model.case import Input, Tolerance, Workload
 
 
 @dataclass(frozen=True, order=True)
@@ -33,9 +36,20 @@ class Answer:
 def with_own_tolerances(answer: Answer, workload: Workload) -> Answer:
     own = workload.own_tolerances
     expected = {
-        name: replace(right, tolerance=own[name], allowance=None, own=True)
-        if name in own
-        else right
+        name: _with_tolerance(right, own[name]) if name in own else right
         for name, right in answer.expected.items()
     }
     return replace(answer, expected=expected)
+
+
+def _with_tolerance(right: Expected, own: Tolerance) -> Expected:
+    if not (own.widens and right.tolerance):
+        return replace(right, tolerance=own, allowance=None, own=True)
+
+    def widest(usual: Tolerance) -> Tolerance:
+        return Tolerance(max(usual.atol, own.atol), max(usual.rtol, own.rtol))
+
+    allowance = right.allowance and replace(right.allowance, base=widest(right.allowance.base))
+    wider = replace(right, tolerance=widest(right.tolerance), allowance=allowance, own=True)
+    zeros = ((torch.zeros_like(part), part) for (part,) in chunks(right.values))
+    return right if accepts(zeros, wider) else wider

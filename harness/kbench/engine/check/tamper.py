@@ -23,6 +23,11 @@ class PatchDetector:
         owners += [*_device_namespaces(), *_own_namespaces(), *objects]
         self._before = [(owner, _snapshot(owner)) for owner in owners]
 
+    def watch(self, *owners: object) -> None:
+        """From now on, notice changes to these modules and classes too."""
+        known = {id(owner) for owner, _ in self._before}
+        self._before += [(owner, _snapshot(owner)) for owner in owners if id(owner) not in known]
+
     def repair(self) -> list[str]:
         """Undo every change, and name them."""
         changed = []

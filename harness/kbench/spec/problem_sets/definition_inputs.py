@@ -111,8 +111,11 @@ class Inputs:
         starts = [Path(self._written.place.origin).resolve(), self._file]
         for copy, original in self._originals.items():
             starts += [original / s.relative_to(copy) for s in starts[:2] if s.is_relative_to(copy)]
-        folders = (folder for start in starts for folder in start.parents)
-        return (folder / written for folder in (*folders, Path.cwd()))
+        folders = [*(folder for start in starts for folder in start.parents), Path.cwd()]
+        # SOL-ExecBench also tries a path without its leading folders.
+        parts = Path(written).parts
+        tails = range(len(parts) if self._written.definition is None else 1)
+        return (folder.joinpath(*parts[first:]) for first in tails for folder in folders)
 
 
 def _rule(name: str, shape: tuple[int, ...], description: str) -> str | None:

@@ -139,8 +139,9 @@ def _case(blank: Case, definition: Definition, written: Written, selection: Sele
     inputs = Inputs(definition, written, (blank.file, selection.originals))
     for name, argument in definition.inputs.items():
         inputs.add(name, *layout(name, argument))
+    # It was chosen as a distance from the reference, which may itself be farther from the oracle.
     bounds = entry.tolerance
-    tolerance = Tolerance(bounds.max_atol, bounds.max_rtol) if bounds else None
+    tolerance = Tolerance(bounds.max_atol, bounds.max_rtol, widens=True) if bounds else None
     case = replace(
         blank,
         inputs=tuple(inputs.tensors),

@@ -87,10 +87,14 @@ def _in_folder(
         raise Invalid(place, "there is no .py file in this folder")
     own = {problem.path for problem in problems}
     matched: dict[tuple[Path, int], list[_File]] = {}
-    for solution in (_File.of(path) for path in paths if path not in own):
+    solutions = [_File.of(path) for path in paths if path not in own]
+    for solution in solutions:
         if problem := _problem_of(solution, problems, place):
             matched.setdefault((problem.path, solution.sample or 0), []).append(solution)
-    samples = sorted({sample for _, sample in matched}) or [0]
+    # Other problems' samples count too, so that a row's name is the same when it runs alone.
+    near = (each for each in solutions if any(map(each.shares_level, problems)))
+    samples = {each.sample for each in near if each.sample is not None}
+    samples = samples | {sample for _, sample in matched} or {0}
     return {
         problem.path: [
             _solution(
@@ -99,7 +103,7 @@ def _in_folder(
                 matched.get((problem.path, sample), []),
                 place,
             )
-            for sample in samples
+            for sample in sorted(samples)
         ]
         for problem in problems
     }

@@ -30,7 +30,9 @@ def load(implementation: Implementation, device: Device) -> Callable[..., Any]:
     if implementation.name == GENERATE:
         custom = definition.custom_inputs_entrypoint
         return partial(follow, getattr(module, custom, None) if custom else None, place)
-    return _by_name(function_of(module, implementation), definition, place, fills_outputs=False)
+    call = _by_name(function_of(module, implementation), definition, place, fills_outputs=False)
+    call.__module__ = module.__name__
+    return call
 
 
 def _by_name(

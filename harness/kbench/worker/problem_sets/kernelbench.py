@@ -12,8 +12,7 @@ from kbench.plugins import Device
 from kbench.worker.loader import function_of
 from kbench.worker.problem_sets.kernelbench_files import run_problem, run_solution
 from kbench.worker.problem_sets.kernelbench_inputs import argument_names, computed_inputs
-
-_SEED = 0
+from kbench.worker.problem_sets.kernelbench_oracle import seed
 
 
 def load(implementation: Implementation, device: Device) -> Callable[..., Any]:
@@ -23,6 +22,7 @@ def load(implementation: Implementation, device: Device) -> Callable[..., Any]:
         return lambda names: computed_inputs(problem, names)
     module = run_solution(implementation.path, implementation.problem)
     facts = {
+        "__module__": module.__name__,
         "build": staticmethod(function_of(module, implementation)),
         "names_for": staticmethod(lambda given: argument_names(problem, given)),
         "place": torch.device(device.torch_device),
@@ -76,9 +76,9 @@ class _Solution(torch.nn.Module):
 
     def _seed(self) -> None:
         """`torch.manual_seed` would seed every kind of device, which takes far longer."""
-        torch.default_generator.manual_seed(_SEED)
-        if seed := getattr(torch.get_device_module(self.place), "manual_seed", None):
-            seed(_SEED)
+        torch.default_generator.manual_seed(seed[0])
+        if own := getattr(torch.get_device_module(self.place), "manual_seed", None):
+            own(seed[0])
 
     def _random_state(self) -> list[bytes]:
         own = getattr(torch.get_device_module(self.place), "get_rng_state", None)

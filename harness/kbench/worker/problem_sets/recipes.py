@@ -12,13 +12,18 @@ from kbench.model.outcome import Failure
 _Shape = tuple[int, ...]
 
 
+def _constant(shape: _Shape, value: float) -> torch.Tensor:
+    """Unseen values, whose seed is not 0, lie around it. Or no solution would have to read it."""
+    return torch.rand(shape) + (value - 0.5) if torch.initial_seed() else torch.full(shape, value)
+
+
 def _causal_mask(shape: _Shape, dtype: torch.dtype) -> torch.Tensor:
     return torch.full(shape, torch.finfo(dtype).min, dtype=dtype).triu_(1)
 
 
 _RECIPES: dict[str, Callable[[_Shape, torch.dtype], torch.Tensor]] = {
-    "ones": lambda shape, _: torch.ones(shape),
-    "zeros": lambda shape, _: torch.zeros(shape),
+    "ones": lambda shape, _: _constant(shape, 1.0),
+    "zeros": lambda shape, _: _constant(shape, 0.0),
     "causal_mask": _causal_mask,
     "coin": lambda shape, _: torch.randint(2, shape),
     "cos": lambda shape, _: torch.randn(shape).clamp_(-math.pi, math.pi).cos_(),

@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -29,6 +30,7 @@ _PACKAGES = {
     "cudnn_frontend": "cudnn",
 }
 _CUDA = ("cuda", "cuda_cpp", "cutlass", "cudnn", "cublas")
+_EXTENSION = "benchmark_kernel"  # SOL-ExecBench's solutions may spell this name out.
 _COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 
 
@@ -111,7 +113,9 @@ def _imported(folder: Path, file: str, spec: BuildSpec) -> ModuleType:
         return import_file(folder / file)
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
-        if package and any(each.lower().startswith(package) for each in spec.dependencies):
+        # A distribution's name often adds a word to its package's, as flashinfer-python does.
+        declared = re.compile(rf"{re.escape(package)}(?![a-z0-9])", re.IGNORECASE)
+        if package and any(declared.match(each.replace("-", "_")) for each in spec.dependencies):
             raise Failure("skipped", f"it depends on {package}, which is not installed") from None
         raise
 
@@ -121,9 +125,10 @@ def _compiled(folder: Path, sources: list[str], spec: BuildSpec) -> ModuleType:
 
     options = spec.compile_options or CompileOptions(cuda_cflags=[], ld_flags=[])
     headers = (folder, _cutlass() / "include", _cutlass() / "tools/util/include")
+    # Torch would give another name to the second extension of this name in one process.
+    cpp_extension.JIT_EXTENSION_VERSIONER.entries.pop(_EXTENSION, None)
     module: ModuleType = cpp_extension.load(
-        # SOL-ExecBench's solutions may spell this name out in their PYBIND11_MODULE.
-        name="benchmark_kernel",
+        name=_EXTENSION,
         sources=[str(folder / name) for name in sources],
         extra_cflags=options.cflags,
         extra_cuda_cflags=options.cuda_cflags,

@@ -1,5 +1,7 @@
-"""Problems whose answer does not depend on their inputs, which a solution need not read."""
+"""What the oracle of a KernelBench problem needs besides: other draws, and a look at its answer."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kbench.engine.check import impostors
@@ -16,7 +18,32 @@ _ZERO = (
 _BLIND = "weak_case: the answer to its own inputs would pass for other inputs too"
 
 
-class WatchedOracle:
+seed = [0]  # A model that draws random numbers gets this seed before each call.
+
+
+@contextlib.contextmanager
+def restoring_seed() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        seed[0] = 0
+
+
+class Reseeding:
+    """The gate's other inputs come with other draws, or a solution could keep one dropout mask."""
+
+    def __init__(self, oracle: Oracle) -> None:
+        self.seeded, self.check = oracle.seeded, oracle.check
+        self._oracle = oracle
+
+    def redraw(self, kind: Redraw) -> Answer | None:
+        seed[0] = (
+            0 if kind == "fresh" else 1
+        )  # Calls on fresh values alternate with the timed ones.
+        return self._oracle.redraw(kind)
+
+
+class WatchedOracle(Reseeding):
     """Looks at the centred answer on its way to the gate.
 
     A case file's author can mend a constant answer when warned of it. A published problem cannot
@@ -24,12 +51,11 @@ class WatchedOracle:
     """
 
     def __init__(self, oracle: Oracle) -> None:
-        self.seeded, self.check = oracle.seeded, oracle.check
-        self._oracle = oracle
+        super().__init__(oracle)
         self._is_blind = False
 
     def redraw(self, kind: Redraw) -> Answer | None:
-        answer = self._oracle.redraw(kind)
+        answer = super().redraw(kind)
         if kind == "centred" and answer:
             # The gate has other inputs to try where zeros pass without being the answer.
             is_ours = impostors.ALL_ZEROS not in self.seeded.impostors
