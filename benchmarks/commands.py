@@ -42,7 +42,8 @@ def cost_of(*command: str | Path, exit_codes: Container[int] = (0,)) -> Cost:
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
         process = subprocess.Popen(command, cwd=ROOT, stdout=log, stderr=log)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
         seconds = time.perf_counter() - began
         done.set()
         if process.returncode not in exit_codes:

@@ -172,3 +172,21 @@ def test_a_buffer_that_the_reference_updates_is_an_output(tmp_path):
     found = check(write(tmp_path, source, names, case, reference="torch.nn:BatchNorm1d"))
     assert verdicts(found) == {"Stale": "incorrect_numerical", "same": "checked"}
     assert "running_mean" in found["Stale"]["reason"]
+
+
+def test_a_reference_has_a_module_for_each_set_of_buffers_as_a_candidate_does(tmp_path):
+    """One shared module would stay in the cache, and so make an equal candidate look slower."""
+    (tmp_path / "k.py").write_text(
+        "import torch\n"
+        "class Scale(torch.nn.Module):\n"
+        "    def forward(self, x):\n"
+        "        with open('seen', 'a') as seen:\n"
+        "            print(id(self), file=seen)\n"
+        "        return x * 2\n"
+    )
+    inputs = "{x: {shape: [65536], dtype: float32, dist: normal}}"
+    (tmp_path / "c.yaml").write_text(
+        f"reference: k.py:Scale\ncases: [{{name: a, inputs: {inputs}}}]"
+    )
+    assert kbench("run", "c.yaml", "--protocol", "batch", cwd=tmp_path).returncode == 0
+    assert len(set((tmp_path / "seen").read_text().split())) > 4

@@ -138,7 +138,7 @@ def _score(score: Score) -> str:
     if score.within_noise:
         parts.append(f"{score.within_noise:,} of those faster are within noise of 1×")
     if score.unjudged:
-        parts.append(f"{score.unjudged:,} could not be judged here, and count as not right")
+        parts.append(f"{score.unjudged:,} could not be judged here")
     if score.speedups and (untimed := score.right - len(score.speedups)):
         parts.append(f"{untimed:,} right without a speedup")
     return "; ".join(parts)

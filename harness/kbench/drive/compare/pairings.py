@@ -10,7 +10,7 @@ from kbench.errors import InputError
 from kbench.model.case import REFERENCE, Case, Implementation, Workload
 from kbench.model.comparison import Checkout
 from kbench.model.options import Selection
-from kbench.spec.discovery import bundled_ops, find_case_files
+from kbench.spec.discovery import bundled_ops, find_case_files, problem_kind
 from kbench.spec.load import load_cases
 from kbench.spec.nodes import Problems
 
@@ -166,7 +166,7 @@ class _PathMapper:
         """The nearest `cases` folder, or else wherever case files are, from here upwards."""
         here = self._in_head(Path.cwd()) or self.head.root
         for folder in (here / "cases", here, self.head.root / "cases", self.head.root):
-            if _case_files(folder):
+            if any(problem_kind(file) is None for file in _case_files(folder)):
                 return folder
         raise InputError("no case files were found; name them: kbench compare BASE HEAD CASES")
 
