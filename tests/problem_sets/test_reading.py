@@ -160,7 +160,7 @@ def test_a_workload_has_the_catalogs_names(tmp_path):
 
 
 def test_workloads_are_found_named_and_told_apart(tmp_path):
-    entries = workload(2), workload(2), workload(4, "aaaaaaaa-1"), workload(4, "bbbbbbbb-2")
+    entries = workload(2), workload(2), workload(4.0, "aaaaaaaa-1"), workload("4", "bbbbbbbb-2")
     text = "\ufeff" + traces(*entries).replace("\n", "\r\n\r\n")
     files = {"definitions/k/d.json": DEFINITION, "workloads/k/scale_rows.jsonl": text}
     write(tmp_path, files | {"definitions/k/e.json": DEFINITION | {"name": "bare"}})

@@ -19,7 +19,7 @@ from kbench.model.case import SAFE_INTEGER
 MAX_BYTES = 16 << 20
 
 _Text = Annotated[str, Field(min_length=1)]
-_Size = Annotated[int, Field(ge=0, le=SAFE_INTEGER, strict=True)]
+_Size = Annotated[int, Field(ge=0, le=SAFE_INTEGER)]
 
 
 def _stays_inside(path: str) -> str:
@@ -90,7 +90,7 @@ class Definition(_Document):
 
 class InputSource(_Document):
     type: Literal["random", "scalar", "safetensors", "custom"]
-    value: bool | int | float | None = None
+    value: int | float | bool | None = None
     path: _Text | None = None
     tensor_key: _Text | None = None
 
