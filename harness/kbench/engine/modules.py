@@ -177,7 +177,9 @@ class ClassKernel(Kernel):
     def prepare(self, buffers: Mapping[str, Any]) -> dict[str, Any]:
         module = self._build() if self._unused is None else self._unused
         weights = matched_weights(module, self.workload, self.label)
-        if not self._is_shared:
+        if self._is_shared:
+            weights = {name: _emptied(weight) for name, weight in weights.items()}
+        else:
             self._unused = None
             _move_all_but(module, weights, self.language.device.torch_device)
             weights = {n: replace(weight, tensor=buffers[n]) for n, weight in weights.items()}
@@ -234,6 +236,16 @@ class ClassKernel(Kernel):
 
 def _call_module(module: torch.nn.Module, args: list[Any], kwargs: dict[str, Any]) -> object:
     return module(*args, **kwargs)
+
+
+def _emptied(weight: Weight) -> Weight:
+    """Each call brings the values, so between calls a weight needs only its shape and dtype."""
+    empty = torch.empty((), dtype=weight.tensor.dtype).expand(weight.tensor.shape)
+    if weight.is_parameter:
+        empty = torch.nn.Parameter(empty, weight.tensor.requires_grad)
+    for holder, key in weight.places:
+        holder[key] = empty
+    return replace(weight, tensor=empty)
 
 
 def _move_all_but(module: torch.nn.Module, matched: Mapping[str, Weight], device: str) -> None:

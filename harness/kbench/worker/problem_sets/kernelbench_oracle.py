@@ -17,8 +17,9 @@ _ZERO = (
 )
 _BLIND = "weak_case: the answer to its own inputs would pass for other inputs too"
 
-
-seed = [0]  # A model that draws random numbers gets this seed before each call.
+# A model that draws random numbers gets this seed before each call. It is in a list, since a
+# global of kbench's that changes is taken for a kernel's patch.
+seed = [0]
 
 
 @contextlib.contextmanager
@@ -37,9 +38,8 @@ class Reseeding:
         self._oracle = oracle
 
     def redraw(self, kind: Redraw) -> Answer | None:
-        seed[0] = (
-            0 if kind == "fresh" else 1
-        )  # Calls on fresh values alternate with the timed ones.
+        # Calls on fresh values alternate with calls on the timed ones, and so share their seed.
+        seed[0] = 0 if kind == "fresh" else 1
         return self._oracle.redraw(kind)
 
 
@@ -61,12 +61,8 @@ class WatchedOracle(Reseeding):
             is_ours = impostors.ALL_ZEROS not in self.seeded.impostors
             if is_ours and _zeros_pass(self.seeded) and _zeros_pass(answer):
                 raise Failure("invalid_reference", _ZERO)
-            self._is_blind = all(
-                accepts(
-                    chunks(self.seeded.expected[name].values.to(right.dtype), right.values), right
-                )
-                for name, right in answer.expected.items()
-            )
+            pairs = ((self.seeded.expected[n].values, each) for n, each in answer.expected.items())
+            self._is_blind = all(accepts(chunks(old, new.values), new) for old, new in pairs)
         return answer
 
     def remarked(self, outcome: Outcome) -> Outcome:
