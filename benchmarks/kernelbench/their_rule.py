@@ -1,5 +1,6 @@
 """KernelBench's own verdict on a solution, from its own `run_and_check_correctness`, on a CPU."""
 
+import contextlib
 import importlib
 import sys
 from functools import cache
@@ -24,7 +25,7 @@ def passes(checkout: Path, solution: Implementation) -> bool:
         evaluator.set_seed(_SEED)
         models.append(kind(*problem.get_init_inputs()))
     try:
-        with mock.patch.object(torch.cuda, "synchronize"):
+        with mock.patch.object(torch.cuda, "synchronize"), contextlib.redirect_stdout(sys.stderr):
             result = evaluator.run_and_check_correctness(
                 *models, problem.get_inputs, {}, _TRIALS, seed=_SEED, device="cpu"
             )
