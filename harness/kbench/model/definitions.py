@@ -87,6 +87,14 @@ class Definition(_Document):
     reference: _Text
     custom_inputs_entrypoint: _Text | None = None
 
+    @property
+    def variable_axes(self) -> list[str]:
+        return [name for name, axis in self.axes.items() if axis.type == "var"]
+
+    @property
+    def scalar_inputs(self) -> list[str]:
+        return [name for name, argument in self.inputs.items() if argument.shape is None]
+
 
 class InputSource(_Document):
     type: Literal["random", "scalar", "safetensors", "custom"]

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from kbench.folders import walk
 from kbench.model.case import REFERENCE, Implementation
 from kbench.model.definitions import Definition, Solution, read_json
 from kbench.model.options import Selection
@@ -14,6 +13,7 @@ from kbench.spec import fields
 from kbench.spec.document import read_text
 from kbench.spec.implementations import read_implementation
 from kbench.spec.nodes import Invalid, Node, Problems, listing, quote
+from kbench.spec.problem_sets.solution_folders import files_under
 from kbench.spec.problem_sets.workloads import read_document
 
 _BESIDE = "solution.json"  # SOL-ExecBench runs this one, if it is given no other.
@@ -56,14 +56,11 @@ def _named(source: str, definitions: list[str], problems: Problems) -> _Found:
 
 def _in_folder(folder: str, definitions: list[str], problems: Problems) -> Iterator[_Found]:
     place, any_fits = Node(None, f"--candidates {folder}"), False
-    if not Path(folder).is_dir():
-        raise Invalid(place, "no such folder; name a single solution with --candidate")
-    for parent, files in walk(Path(folder), with_runs=False):
-        for path in (parent / file for file in files if file.lower().endswith(".json")):
-            with problems:
-                if '"entry_point"' in read_text(path):
-                    yield (found := _leniently(path))
-                    any_fits |= found[0] in definitions
+    for path in files_under(Path(folder), place):
+        with problems:
+            if path.suffix.lower() == ".json" and '"entry_point"' in read_text(path):
+                yield (found := _leniently(path))
+                any_fits |= found[0] in definitions
     if not any_fits:
         raise Invalid(place, f"no solution in this folder is for {listing(definitions)}")
 

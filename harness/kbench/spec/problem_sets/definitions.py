@@ -81,7 +81,6 @@ def _checked(definition: Definition, place: Node) -> Definition:
 
 def _blank_case(file: Path, definition: Definition, solutions: Sequence[Implementation]) -> Case:
     problem = Problem(DEFINITION, path := file.resolve())
-    numbers = (name for name, argument in definition.inputs.items() if argument.shape is None)
     return Case(
         name=definition.name,
         op=definition.name,
@@ -95,10 +94,7 @@ def _blank_case(file: Path, definition: Definition, solutions: Sequence[Implemen
             each if each.path.suffix == ".py" else replace(each, problem=problem)
             for each in solutions
         ),
-        settable=(
-            *(name for name, axis in definition.axes.items() if axis.type == "var"),
-            *numbers,
-        ),
+        settable=(*definition.variable_axes, *definition.scalar_inputs),
         catalog=catalog_entry(definition, {}),
     )
 
@@ -168,7 +164,7 @@ def _skipped(case: Case, reason: str) -> Case:
 def _no_workloads(definition: Definition, selection: Selection) -> str:
     if selection.workloads:
         return f"{selection.workloads} has no workload for {quote(definition.name)}"
-    free = listing(name for name, axis in definition.axes.items() if axis.type == "var")
+    free = listing(definition.variable_axes)
     return f"no workloads were found; name them with --workloads, or --set each of: {free}"
 
 

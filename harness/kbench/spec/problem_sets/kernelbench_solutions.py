@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kbench.folders import walk
 from kbench.model.case import REFERENCE, Implementation
 from kbench.model.options import Selection
 from kbench.spec.implementations import read_implementation
 from kbench.spec.nodes import Invalid, Node, Problems, quote
+from kbench.spec.problem_sets.solution_folders import files_under
 
 SOLUTION = "ModelNew"
 _LEVEL = re.compile(r"(?<![a-z])level[_-]?(\d{1,9})", re.IGNORECASE)
@@ -75,14 +75,7 @@ def _in_folder(
     folder: str, name: str, problems: Sequence[_File]
 ) -> dict[Path, list[Implementation]]:
     place = Node(None, f"--candidates {folder}")
-    if not Path(folder).is_dir():
-        raise Invalid(place, "no such folder; name a single solution with --candidate")
-    paths = [
-        parent / file
-        for parent, files in walk(Path(folder).resolve(), with_runs=False)
-        for file in files
-        if file.endswith(".py")
-    ]
+    paths = [path for path in files_under(Path(folder).resolve(), place) if path.suffix == ".py"]
     if not paths:
         raise Invalid(place, "there is no .py file in this folder")
     own = {problem.path for problem in problems}

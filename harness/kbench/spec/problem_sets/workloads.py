@@ -99,8 +99,7 @@ def with_settings(
     workloads: Sequence[Written], definition: Definition, file: Path, given: Mapping[str, Setting]
 ) -> Iterator[Written]:
     """A definition that has no workloads gets one, if `--set` gives it every size."""
-    free = [name for name, axis in definition.axes.items() if axis.type == "var"]
-    numbers = [name for name, argument in definition.inputs.items() if argument.shape is None]
+    free, numbers = definition.variable_axes, definition.scalar_inputs
     if not workloads and given.keys() >= set(free):
         custom = InputSource(type="custom")
         inputs = dict.fromkeys(
