@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from kbench.plugins import Device, DeviceInfo, Unavailable
+from kbench.tracing import Trace, Traceable
+from kbench_backends.gpu_trace import GpuTrace, ProfilerHistory
 
 _EVENTS = 8
 _CALIBRATION_NS = 1e6
@@ -40,12 +42,13 @@ def bus_id(properties: Any) -> str:
     return f"{domain:04x}:{bus:02x}:{device:02x}.0"
 
 
-class TorchGpu(Device):
+class TorchGpu(Device, Traceable):
     """Times the default stream, so that launches which name no stream are timed too."""
 
     priority = 30
     languages = ("torch", "inductor", "triton", "cupy")
     asynchronous = True
+    profiler_lingers = True
 
     def __init__(self, index: int, info: DeviceInfo) -> None:
         super().__init__(index, info)
@@ -63,6 +66,7 @@ class TorchGpu(Device):
         for _ in range(_EVENTS):
             self.record()
         self._ticks_per_ns = self._calibrate()
+        self._profiler = ProfilerHistory()
 
     def record(self) -> torch.cuda.Event:
         event = next(self._events)
@@ -83,6 +87,9 @@ class TorchGpu(Device):
 
     def spin(self, duration_ns: float) -> None:
         torch.cuda._sleep(int(duration_ns * self._ticks_per_ns))
+
+    def trace(self) -> Trace:
+        return GpuTrace(self._profiler)
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None] | None:
         graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kbench.plugins import Device, DeviceInfo, Probe, Telemetry
+from kbench.tracing import Trace, Traceable
 from kbench_backends import host, opencl_cards, opencl_devices
 from kbench_backends.contention import Contention
+from kbench_backends.opencl_trace import OpenClTrace
 from kbench_backends.packages import versions
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ kernel void copy_all(global const uint16 *in, global uint16 *out) {
 """
 
 
-class OpenClDevice(Device):
+class OpenClDevice(Device, Traceable):
     api_version = 1
     priority = 10
     languages = ("opencl",)
@@ -104,6 +106,9 @@ class OpenClDevice(Device):
 
     def spin(self, duration_ns: float) -> None:
         self._spin(int(duration_ns * self._steps_per_ns))
+
+    def trace(self) -> Trace:
+        return OpenClTrace()
 
     def evict(self) -> None:
         nbytes = self._within_limit(2 * self.info.cache_bytes)

@@ -38,15 +38,22 @@ def cases_of(experiment: Experiment) -> Sequence[Case]:
     return load_cases([str(ROOT / experiment.file)], selection)
 
 
-def _timer(plan: Plan, runner: Runner, run: Run) -> Section:
+def _timers(plan: Plan, runner: Runner, run: Run) -> Iterator[Section]:
     cases = cases_of(plan.timer)
     peers = runner.peers(plan.spinner, [findings.point(case) for case in cases])
-    return Section(
+    yield Section(
         "Timer error in µs, less each timer's empty bracket. Target: within 1% or 1 µs,\n"
         f"and no worse than {' or '.join(plan.rivals)}.",
         ("kernel", "Python first", "kbench", *plan.rivals, PROFILER),
         [findings.timer_error(plan, case, run, peers) for case in cases],
     )
+    if plan.on_gpu:  # The cpu backend has no such timer.
+        by_kernels = runner.run(plan.kernel_timer)
+        yield Section(
+            "Error of --timer kernels in µs.\nTarget: within 1% or 0.5 µs of torch's profiler.",
+            ("kernel", "Python first", "kbench", PROFILER, "samples", "dropped"),
+            [findings.kernel_timer_error(plan, case, by_kernels, peers) for case in cases],
+        )
 
 
 def _spread(plan: Plan, runner: Runner) -> Section:
@@ -107,7 +114,7 @@ def main() -> int:
         why = "out of time" if runner.out_of_time else runner.log(plan.timer.name).read_text()
         print(f"nothing was measured: {why.strip()}", file=sys.stderr)
         return 1 if runner.out_of_time else 3
-    sections = [_timer(plan, runner, first), _spread(plan, runner), _kernels(plan, runner)]
+    sections = [*_timers(plan, runner, first), _spread(plan, runner), _kernels(plan, runner)]
 
     device = first.environment.device
     stack = {"torch": first.environment.torch, **device.libraries, "driver": device.driver}

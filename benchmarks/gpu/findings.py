@@ -11,6 +11,7 @@ from kbench.model.rows import Row, Run
 from kbench.text import duration
 
 _TIMER_SHARE, _TIMER_FLOOR_NS = 0.01, 1e3
+_KERNEL_FLOOR_NS = 500
 _SPREAD = 0.01
 _ABSENT = "-"
 
@@ -47,6 +48,22 @@ def timer_error(
         for name in ("kbench", *plan.rivals, PROFILER)
     )
     return Finding((duration(spin_ns), duration(python_ns) if python_ns else "none", *shown), met)
+
+
+def kernel_timer_error(
+    plan: Plan, case: Case, run: Run | None, peers: Mapping[str, Mapping[str, float]]
+) -> Finding:
+    """A kernel also takes time to begin and end, so the profiler's own figure is the true one."""
+    spin_ns, python_ns = case.point["spin"], case.point["python"]
+    row = _timed(run, plan.spinner).get(case.name)
+    ours, theirs = row and row.median_ns, peers.get(PROFILER, {}).get(point(case))
+    met = None
+    if ours and theirs:
+        met = abs(ours - theirs) <= max(_TIMER_SHARE * theirs, _KERNEL_FLOOR_NS)
+    errors = (f"{(time - spin_ns) / 1e3:+.2f}" if time else _ABSENT for time in (ours, theirs))
+    counts = (str(row.sample_count), str(row.dropped_samples)) if row else (_ABSENT, _ABSENT)
+    python = duration(python_ns) if python_ns else "none"
+    return Finding((duration(spin_ns), python, *errors, *counts), met)
 
 
 def spread(implementation: str, runs: Sequence[Run | None]) -> Finding:

@@ -1,6 +1,6 @@
 """What is run and what it is held to: on a GPU, and in a rehearsal on the CPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 SPIN_CASES = "benchmarks/gpu/spin.yaml"
@@ -30,6 +30,7 @@ class Experiment:
     cases: tuple[str, ...]
     implementations: tuple[str, ...]
     targets: tuple[Target, ...] = ()
+    timer: str = "events"
 
     @property
     def candidates(self) -> tuple[str, ...]:
@@ -53,6 +54,10 @@ class Plan:
     @property
     def timer(self) -> Experiment:
         return Experiment("timer", SPIN_CASES, self.spins, (self.spinner,))
+
+    @property
+    def kernel_timer(self) -> Experiment:
+        return replace(self.timer, name="kernel_timer", timer="kernels")
 
 
 _PREFILL = "skip-layernorm-f32-rows4096-hidden4096-prefill"

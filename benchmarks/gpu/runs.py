@@ -30,7 +30,7 @@ class Runner:
         words = ["kbench", "run", experiment.file, "--backend", self._backend]
         words += [word for case in experiment.cases for word in ("--case", case)]
         words += [word for each in experiment.candidates for word in ("--impl", each)]
-        self._execute(name, [*words, "--out", str(self.folder / name)])
+        self._execute(name, [*words, "--timer", experiment.timer, "--out", str(self.folder / name)])
         try:
             return kbench.load(self.folder / name)
         except kbench.InputError:

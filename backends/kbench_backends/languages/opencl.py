@@ -25,11 +25,13 @@ from kbench.model.compiling import OPENCL
 from kbench.model.dtypes import numpy_name
 from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
+from kbench.tracing import Trace
 from kbench_backends import host, opencl_devices
 from kbench_backends.compilers import opencl_report
 from kbench_backends.compilers.opencl_session import OpenClSession
 from kbench_backends.languages import opencl_memory
 from kbench_backends.opencl import OpenClDevice
+from kbench_backends.opencl_trace import OpenClTrace
 
 _PEEK_BYTES = 1024
 
@@ -86,6 +88,9 @@ class OpenClLanguage(Language):
 
     def peak_bytes(self, work: Callable[[], object]) -> int | None:
         return opencl_memory.peak_bytes(work)
+
+    def trace(self) -> Trace:
+        return OpenClTrace()
 
     def settle(self) -> None:
         if self.device.info.is_cpu:

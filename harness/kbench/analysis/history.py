@@ -150,7 +150,7 @@ def _series(points: list[Point]) -> Series:
         implementation=last.row.implementation,
         op=last.row.op,
         device=last.run.environment.device.product,
-        protocol=last.run.method.protocol if last.run.method else "",
+        protocol=last.run.method.label if last.run.method else "",
         state="new",
         reason=None,
         points=tuple(points),

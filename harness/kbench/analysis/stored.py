@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kbench.analysis.controls import Controls, Finding, Move
 from kbench.analysis.evidence import assumed_noise
+from kbench.analysis.launches import changed_launches
 from kbench.analysis.verdicts import (
     changed_kernels,
     changed_peak,
@@ -59,7 +60,7 @@ def compare_runs(
         interleaved=False,
         results=worst_first(rows),
         device=head.environment.device_name(),
-        protocol=head.method.protocol if head.method else None,
+        protocol=head.method.label if head.method else None,
         notes=(
             *notes,
             NOT_INTERLEAVED,
@@ -157,6 +158,7 @@ def _timed_row(pair: _Pair, found: Finding) -> ComparedRow:
     if base.interval_ns is None or head.interval_ns is None:
         return replace(row, verdict="inconclusive", reason="a time has no interval")
     changes = changed_kernels(base.kernels, head.kernels)
+    changes += changed_launches(base.launches, head.launches)
     changes += changed_peak(base.peak_bytes, head.peak_bytes)
     changes += changed_values(base.tunables, head.tunables)
     return replace(row, interval=found.estimate.interval, changes=changes)

@@ -109,7 +109,7 @@ class Machine:
         last, first = (self._point(night) for night in (nights[-len(moved) - 1], moved[-1]))
         return Shift(
             device=first.run.environment.device.product,
-            protocol=first.run.method.protocol if first.run.method else "",
+            protocol=first.run.method.label if first.run.method else "",
             change_percent=percent(change),
             rows=self.controls(nights[-1]),
             runs=len(moved),

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from kbench.model.options import DEFAULT_TIMEOUT_S, Options, parse_options
-from kbench.model.protocols import PROTOCOLS
+from kbench.model.protocols import EVENTS, PROTOCOLS, TIMER_CHOICES
 
 _Command = Callable[..., Any]
 
@@ -80,10 +80,16 @@ def timeout_option(command: _Command) -> _Command:
 
 
 def machine_options(command: _Command) -> _Command:
-    """Add the `backend`, `device`, `protocol` and `timeout` options."""
+    """Add the `backend`, `device`, `protocol`, `timer` and `timeout` options."""
     choice = click.Choice(list(PROTOCOLS))
     protocol = click.option("--protocol", type=choice, default="cold", help="Default: cold.")
-    return device_options(protocol(timeout_option(command)))
+    timer = click.option(
+        "--timer",
+        type=click.Choice(TIMER_CHOICES),
+        default=EVENTS,
+        help="kernels takes a call's time from the profiler's record. Default: events.",
+    )
+    return device_options(protocol(timer(timeout_option(command))))
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")

@@ -36,7 +36,8 @@ _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".html": "html", ".htm": "html"}
     type=click.Path(path_type=Path, dir_okay=False),
     help="Write here, not to standard output.",
 )
-def command(folders: tuple[Path, ...], form: str | None, out: Path | None) -> None:
+@click.option("--launches", is_flag=True, help="List every row's launches, however many there are.")
+def command(folders: tuple[Path, ...], form: str | None, out: Path | None, launches: bool) -> None:
     """Show stored runs and comparisons as a table, Markdown, CSV or HTML.
 
     Every run at or under each DIR is read, and shards are joined. Exits 0 once the report is
@@ -45,10 +46,10 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None) -> No
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
     contents = load_results(folders, lambda run: click.echo(f"warning: {visible(run)}", err=True))
     if out is None and form == "table":
-        _show(contents, form, sys.stdout)
+        _show(contents, form, sys.stdout, launches)
         return
     text = io.StringIO()
-    _show(contents, form, text)
+    _show(contents, form, text, launches)
     if out is None:
         click.echo(text.getvalue().encode(errors="backslashreplace"), nl=False)
     else:
@@ -56,7 +57,7 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None) -> No
         click.echo(f"Wrote {out}", err=True)
 
 
-def _show(contents: StoredResults, form: str, file: TextIO) -> None:
+def _show(contents: StoredResults, form: str, file: TextIO, all_launches: bool) -> None:
     if form == "html":
         from kbench.report.html.page import page
 
@@ -64,7 +65,7 @@ def _show(contents: StoredResults, form: str, file: TextIO) -> None:
     elif form == "csv":
         file.write(_csv(contents))
     else:
-        _show_text(contents, form, file)
+        _show_text(contents, form, file, all_launches)
 
 
 def _csv(contents: StoredResults) -> str:
@@ -75,11 +76,11 @@ def _csv(contents: StoredResults) -> str:
     return run_csv(combine(contents.runs))
 
 
-def _show_text(contents: StoredResults, form: str, file: TextIO) -> None:
+def _show_text(contents: StoredResults, form: str, file: TextIO, all_launches: bool) -> None:
     for number, comparison in enumerate(contents.comparisons, 1):
         print_sheet(comparison_sheet(comparison), form, file)
         file.write("\n" if contents.runs or number < len(contents.comparisons) else "")
     if contents.runs and form == "markdown":
-        file.write(run_markdown(combine(contents.runs)))
+        file.write(run_markdown(combine(contents.runs), all_launches=all_launches))
     elif contents.runs:
-        print_run(combine(contents.runs), file)
+        print_run(combine(contents.runs), file, all_launches=all_launches)

@@ -32,7 +32,15 @@ _TELEMETRY = {
 }
 
 
-TIMER_CHECKS = ("long_call", "short_calls", "step", "eviction", "synchronising_call")
+# The profiler comes last, as it slows every later launch of its process.
+TIMER_CHECKS = (
+    "long_call",
+    "short_calls",
+    "step",
+    "eviction",
+    "synchronising_call",
+    "kernel_timer",
+)
 GUARD_CHECKS = ("side_stream", "wrong_kernel", "crashed_worker")
 _TIMEOUT_S = 120.0  # Each step gets this, since a cold machine is slow to open a GPU or compile.
 _HANG_S = 10.0

@@ -21,8 +21,8 @@ from kbench.installation import cache_folder
 from kbench.model.case import Case
 from kbench.model.environment import Environment
 from kbench.model.options import Options, WorkerSetup
-from kbench.model.outcome import Ceilings
-from kbench.model.protocols import PROTOCOLS, Method
+from kbench.model.outcome import Ceilings, Outcome, died_in_the_profiler
+from kbench.model.protocols import KERNELS, Method, protocol_of
 from kbench.stats.roofline import matrix_dtypes
 
 _CACHE_TTL_S = 7 * 24 * 3600
@@ -44,7 +44,7 @@ class Conditions:
 
     @property
     def method(self) -> Method:
-        return PROTOCOLS[self.setup.protocol].method(self.environment.device)
+        return protocol_of(self.setup.protocol, self.setup.timer).method(self.environment.device)
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,15 @@ class Machine(Conditions):
         if self.ceilings is None or dtypes <= self.ceilings.flops_per_s.keys():
             return self
         return replace(self, ceilings=cached_ceilings(self.spawner, self.environment, dtypes))
+
+    def after_profiler_failure(self, outcome: Outcome) -> "Machine | None":
+        """If only recording its launches cost a row its time, the machine that records none."""
+        if died_in_the_profiler(outcome) and self.setup.timer != KERNELS:
+            return self.without_launches(f"the profiler is off, as {outcome.reason}")
+        return None
+
+    def without_launches(self, why: str) -> "Machine":
+        return replace(self, setup=replace(self.setup, why_no_launches=why))
 
     def worker(self, **changes: Any) -> RestartingWorker:
         """Return a worker that holds a session on this device, with these changes to its setup."""
@@ -82,10 +91,15 @@ def open_machine(
     with contextlib.nullcontext() if shares else device_lock(environment):
         ceilings = None
         if options.mode == "time":
+            step_ns = None
+            if options.timer == KERNELS:
+                step_ns = ask(spawner, "span_step", environment, doing="start the profiler")
             dtypes = {dtype for case in cases for dtype in matrix_dtypes(case)}
             ceilings = cached_ceilings(spawner, environment, dtypes)
-            environment = with_step(environment, ceilings.step_ns)
-        setup = WorkerSetup(environment, options.protocol, options.mode, budget=options.budget)
+            environment = with_step(environment, step_ns or ceilings.step_ns)
+        setup = WorkerSetup(
+            environment, options.protocol, options.mode, budget=options.budget, timer=options.timer
+        )
         yield Machine(setup, ceilings, spawner, options.timeout)
 
 

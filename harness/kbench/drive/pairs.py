@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from kbench.drive.machine import Machine
 from kbench.drive.process import RestartingWorker
 from kbench.model.case import Case, Implementation
 from kbench.model.comparison import Checkout
-from kbench.model.outcome import Outcome, as_reference_outcome
+from kbench.model.outcome import Outcome, as_reference_outcome, needs_fresh_worker
 from kbench.stats.intervals import is_within, median_interval
 from kbench.stats.pairs import (
     abba,
@@ -71,15 +71,31 @@ class WorkerPair(contextlib.ExitStack):
 
     def __init__(self, testbed: Testbed, number: int, *, proven: bool = False) -> None:
         super().__init__()
-        self._workers = [
-            self.enter_context(testbed.worker(side, number, proven=proven)) for side in (0, 1)
-        ]
+        self._testbed, self._number, self._proven = testbed, number, proven
+        self._start()
         self._order = (1, 0) if number % 2 else (0, 1)
         self._statistic = testbed.machine.method.statistic
         self._threaded = (testbed.cores or len(allowed_cores())) != 1
 
     def run(self, case: Case, oracle: Path, sides: Sides) -> Round:
         """Run one round. A side that is alone, or whose other side fails, is timed by itself."""
+        while True:
+            played, machine = self._play(case, oracle, sides), self._testbed.machine
+            outcomes = [outcome for outcome in played.outcomes if outcome]
+            unprofiled = next(filter(None, map(machine.after_profiler_failure, outcomes)), None)
+            if not (unprofiled or any(map(needs_fresh_worker, outcomes))):
+                return played
+            self._testbed = replace(self._testbed, machine=unprofiled or machine)
+            self.close()
+            self._start()
+
+    def _start(self) -> None:
+        self._workers = [
+            self.enter_context(self._testbed.worker(side, self._number, proven=self._proven))
+            for side in (0, 1)
+        ]
+
+    def _play(self, case: Case, oracle: Path, sides: Sides) -> Round:
         runs = {i: _SideRun(self._workers[i]) for i in self._order if sides[i]}
         for side, run in runs.items():
             run.step("open", case, sides[side], oracle)

@@ -12,6 +12,7 @@ from pathlib import Path
 from kbench.drive.pairs import Outcomes, Round, Sides, Testbed, WorkerPair
 from kbench.model.case import Case
 from kbench.model.comparison import Verdict
+from kbench.model.launches import DROPPED_SAMPLES
 from kbench.model.outcome import Outcome
 from kbench.stats.pairs import unresolved_share
 from kbench.stats.sequential import Estimate, SequentialTest
@@ -169,13 +170,18 @@ def _pooled(rounds: Sequence[Outcome | None], statistic: str, warnings: set[str]
         host_ns=statistics.median(timing.host_ns for timing in timings),
     )
     warnings |= {warning for outcome in outcomes for warning in outcome.warnings}
-    return replace(
+    # Only the round that put the row through the gate made the untimed calls.
+    gated = next(
+        (each for each in outcomes if each.launches is not None or each.why_no_launches),
         outcomes[0],
+    )
+    labels = {**gated.labels, "visits": str(len(visits))}
+    if dropped := sum(int(each.labels.get(DROPPED_SAMPLES, 0)) for each in outcomes):
+        labels[DROPPED_SAMPLES] = str(dropped)
+    return replace(
+        gated,
         timing=timing,
-        peak_bytes=next(
-            (each.peak_bytes for each in outcomes if each.peak_bytes is not None), None
-        ),
-        labels={**outcomes[0].labels, "visits": str(len(visits))},
+        labels=labels,
         warnings=tuple(sorted(warnings - _PER_ROUND_WARNINGS)),
         accuracy=max(
             (outcome.accuracy for outcome in outcomes if outcome.accuracy),

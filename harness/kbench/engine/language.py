@@ -9,11 +9,13 @@ from typing import Any, ClassVar
 import torch
 
 from kbench.engine.compiling import CompileSession, Later
+from kbench.engine.host_profiler import OperatorTrace, host_peak_bytes
 from kbench.engine.inputs.tensors import GuardedBuffer, as_bits, write_bits
-from kbench.engine.peak import host_peak_bytes
+from kbench.engine.timing.spans import open_trace
 from kbench.model.case import Workload, span_of
 from kbench.model.outcome import Failure
 from kbench.plugins import Device, Unavailable
+from kbench.tracing import Trace
 
 PEEK_ELEMENTS = 256
 
@@ -126,6 +128,11 @@ class Language:
         if self.device.torch_device == "cpu":
             return host_peak_bytes(work)
         return self.device.peak_bytes(work)
+
+    def trace(self) -> Trace:
+        """Start recording what calls launch, or raise `CannotTrace`."""
+        on_the_host = self.device.torch_device == "cpu" and not self.device.asynchronous
+        return OperatorTrace() if on_the_host else open_trace(self.device)
 
     def end_call(self) -> None:
         """A call on a synchronous device must not return while its work is still queued."""

@@ -13,6 +13,7 @@ from kbench.engine.check.oracle import Oracle, Redraw
 from kbench.engine.check.subject import CheckedSubject
 from kbench.engine.compiling import observe
 from kbench.engine.kernel import Kernel
+from kbench.engine.launches import Launches, record_launches
 from kbench.engine.timing.conclusion import Measurement, sample_warnings, timing_of
 from kbench.engine.timing.measure import Budget, Series
 from kbench.engine.timing.sampler import Sampler
@@ -82,6 +83,7 @@ class Trial:
         self._proven = False
         self._rings = protocol.batched and protocol.cache != "warm"
         self._peak_bytes: int | None = None
+        self._launches = Launches()
         self._kept_copies: list[str] = []
         self.call_s = 0.0  # The gate finds roughly how long a call takes.
         self._measurement: Measurement | None = None
@@ -150,7 +152,13 @@ class Trial:
                 self._device.synchronize()
             subject.verify([0])
 
-    def close(self) -> Outcome:
+    @property
+    def counts_the_host(self) -> bool:
+        """Once warm, whether the host's share of a launch is in its time or its baseline's."""
+        return any(each.counts_the_host for each in filter(None, (self.sampler, self._baseline)))
+
+    def close(self, *, why_no_launches: str | None = None, after_another: bool = False) -> Outcome:
+        """A timed row's launches are recorded, unless there is a reason not to."""
         subject = self._subject
         self._series = self._baseline = None  # The last check needs their memory.
         if self._samples:
@@ -162,7 +170,10 @@ class Trial:
             subject.audit()
         subject.shrink()
         if self._measurement and not self._proven:
+            if after_another:  # The kernel may plan or allocate for this case again.
+                subject.check_call()
             self._peak_bytes = subject.peak_bytes()
+            self._launches = self._record_launches(why_no_launches)
             if self._rings and subject.seeded.judged:
                 self._kept_copies = privately_kept(subject)
             subject.shrink()
@@ -170,6 +181,14 @@ class Trial:
             bracket = self.sampler.single_call_bracket() if self._measurement else None
             check_unseen(subject, self._with_tolerances(fresh), bracket)
         return self._outcome()
+
+    def _record_launches(self, why_not: str | None) -> Launches:
+        if why_not:
+            return Launches(why_none=why_not)
+        began = monotonic()
+        launches = record_launches(self.sampler, self._language)
+        self._labels["profiling_s"] = f"{monotonic() - began:.3f}"
+        return launches
 
     def _check_on(self, kind: Redraw) -> None:
         self._subject.shrink()
@@ -245,4 +264,7 @@ class Trial:
             kernels=tuple(self._reports),
             peak_bytes=self._peak_bytes,
             setup_ns=setup.time_ns if setup else None,
+            launches=self._launches.launches,
+            idle_share=self._launches.idle_share,
+            why_no_launches=self._launches.why_none,
         )

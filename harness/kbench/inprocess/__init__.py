@@ -31,6 +31,7 @@ def bench(
     language: str = "torch",
     backend: str | None = None,
     protocol: str = "cold",
+    timer: str = "events",
     budget: float | None = None,
     baseline: str | None = None,
     op: str | None = None,

@@ -63,10 +63,8 @@ class Request:
             raise InputError(f"args is a tuple of arguments, not a {type(args).__name__}")
         if given["reference"] is None and (mode == "check" or given["check"]):
             raise InputError("there is nothing to check against; pass reference=")
-        flags = {
-            key: given.get(key) for key in ("backend", "protocol", "budget", "baseline", "out")
-        }
-        flags = {key: value for key, value in flags.items() if value is not None}
+        keys = ("backend", "protocol", "timer", "budget", "baseline", "out")
+        flags = {key: given[key] for key in keys if given.get(key) is not None}
         options = parse_options(flags, mode=mode, command=("kbench.bench",))
         if options.baseline is not None:
             _require_one_of("baseline", options.baseline, [entry.name for entry in entries])

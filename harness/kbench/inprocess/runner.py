@@ -28,12 +28,13 @@ from kbench.model.case import REFERENCE, Case, Workload
 from kbench.model.environment import Environment
 from kbench.model.options import WorkerSetup
 from kbench.model.outcome import Outcome
+from kbench.model.protocols import KERNELS
 from kbench.model.rows import Run
 from kbench.plugins import Device, Unavailable
 from kbench.report.shown import ShownRun
 from kbench.store.folder import check_writable
 from kbench.store.writer import RunWriter
-from kbench.worker.backends import choose, load_language, open_device
+from kbench.worker.backends import choose, load_language, open_device, span_step
 
 _INTERPRETED = "TRITON_INTERPRET is set, so a time would be the interpreter's"
 _NAMED_INPUTS = 3
@@ -59,14 +60,16 @@ def run_request(request: Request) -> Run:
         if options.mode == "time":
             stack.enter_context(device_lock(environment))
             ceilings = known_ceilings(environment)
-            step_ns = ceilings.step_ns if ceilings else measure_step(device) or 0.0
+            step_ns = span_step(environment, device) if options.timer == KERNELS else None
+            step_ns = step_ns or (ceilings.step_ns if ceilings else measure_step(device) or 0.0)
             environment = with_step(environment, step_ns)
             device.info = environment.device
         trials = stack.enter_context(
             Trials(request, arguments, languages, grad_enabled=grad_enabled)
         )
         outcomes = trials.run()
-    conditions = Conditions(WorkerSetup(environment, options.protocol, options.mode), ceilings)
+    setup = WorkerSetup(environment, options.protocol, options.mode, timer=options.timer)
+    conditions = Conditions(setup, ceilings)
     run = (
         _stored(request, trials, outcomes, conditions)
         if options.out

@@ -25,7 +25,8 @@ from kbench.inprocess.request import Entry, Request, name_of
 from kbench.inprocess.workloads import given_workload, never_varied
 from kbench.model.case import REFERENCE, Workload
 from kbench.model.outcome import Outcome
-from kbench.model.protocols import PROTOCOLS
+from kbench.model.protocols import KERNELS, protocol_of
+from kbench.tracing import profiler_lingers
 
 _DEFAULT_BUDGET = Budget(time_ns=0.15e9)  # Someone is waiting at a prompt.
 _FORWARD_ONLY = 'no gradient was checked or timed; for that, add pass_="backward" or pass_="full"'
@@ -36,6 +37,9 @@ _CONSTANT = (
 _NO_ARGUMENTS = (
     "it was never checked on other values, as no argument holds any that kbench may vary; "
     "pass the tensors in `args`, where a closure hides them"
+)
+_LEFT_UNPROFILED = (
+    'the profiler would slow this process\'s later launches; to attach it, pass timer="kernels"'
 )
 _FIX_STRUCTURE = "if it counts on a property that other values lack, name that input under `fixed`"
 
@@ -67,6 +71,8 @@ class Trials(contextlib.ExitStack):
         self._arguments = arguments
         self._device = languages[0].device.torch_device
         self._describe = partial(given_workload, request, arguments, grad_enabled=grad_enabled)
+        lingers = profiler_lingers(languages[0].device) and request.options.timer != KERNELS
+        self._why_no_launches = _LEFT_UNPROFILED if lingers else None
         self._contexts = {}
         for entry in request.entries:
             context = CallersContext(languages[entry.name != REFERENCE], spoils=request.is_checked)
@@ -92,7 +98,7 @@ class Trials(contextlib.ExitStack):
                     else self._unchecked(entry)
                 )
                 self._open[entry.name] = Trial(
-                    kernel, own, options.mode, PROTOCOLS[options.protocol]
+                    kernel, own, options.mode, protocol_of(options.protocol, options.timer)
                 )
                 self._open[entry.name].gate()
                 kernels[entry.name] = kernel, own
@@ -110,7 +116,8 @@ class Trials(contextlib.ExitStack):
             for name in list(self._open):
                 with self._row(name):
                     if self._open[name].visit(budget):
-                        self.outcomes[name] = self._open.pop(name).close()
+                        trial = self._open.pop(name)
+                        self.outcomes[name] = trial.close(why_no_launches=self._why_no_launches)
 
     def _oracle(self) -> Oracle:
         request = self._request

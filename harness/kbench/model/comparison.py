@@ -22,7 +22,17 @@ Verdict = Literal[
 ]
 WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
 FORMAT_VERSION = 1
-_SIDE_KEYS = ("status", "reason", "median_ns", "warnings", "tunables", "sources", "peak_bytes")
+_SIDE_KEYS = (
+    "status",
+    "reason",
+    "median_ns",
+    "warnings",
+    "tunables",
+    "sources",
+    "peak_bytes",
+    "launches",
+    "idle_share",
+)
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,7 @@ class ComparedRow:
     interval: tuple[float, float] | None = None
     reason: str | None = None  # This says why there is no speedup, or no decision.
     rounds: int = 0
-    changes: tuple[str, ...] = ()  # They describe registers, spills, shared memory and tunables.
+    changes: tuple[str, ...] = ()  # They describe launches, compile figures, memory and tunables.
     base: Row | None = None  # A side is None where its revision has no such implementation.
     head: Row | None = None
     not_run: bool = False  # Code that the verdict depends on could not be run here.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from kbench.errors import InputError
 from kbench.model.case import Case
-from kbench.model.protocols import PROTOCOLS
+from kbench.model.protocols import EVENTS, KERNELS, PROTOCOLS, TIMER_CHOICES
 
 # `kbench list` needs the options, and should not wait for the types of results.
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ class Options:
     budget: float | None = None  # Each row samples for this many seconds.
     baseline: str | None = None
     changed: bool = False
+    timer: str = EVENTS
     command: tuple[str, ...] = field(default=(), compare=False)  # A stored run records it.
 
     def __post_init__(self) -> None:
@@ -75,6 +76,13 @@ class Options:
         if self.protocol not in PROTOCOLS:
             there_are = ", ".join(PROTOCOLS)
             raise InputError(f"no protocol is called {self.protocol!r}; there are: {there_are}")
+        if self.timer not in TIMER_CHOICES:
+            there_are = ", ".join(TIMER_CHOICES)
+            raise InputError(f"no timer is called {self.timer!r}; there are: {there_are}")
+        if self.timer == KERNELS and PROTOCOLS[self.protocol].timer:
+            raise InputError(
+                f"--protocol {self.protocol} reads the host's clock; leave out --timer {KERNELS}"
+            )
 
     def threshold_or(self, default: float) -> float:
         if self.threshold is not None and not 0 <= self.threshold < math.inf:
@@ -94,6 +102,8 @@ class WorkerSetup:
     cpus: tuple[int, ...] = ()  # The worker stays on these cores, if any are given.
     proven: bool = False  # Its rows have passed the gate in another worker.
     budget: float | None = None
+    timer: str = EVENTS
+    why_no_launches: str | None = None  # If this is given, no row's launches are recorded.
 
 
 def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:

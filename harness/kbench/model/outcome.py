@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from kbench.model.launches import IN_THE_PROFILER, Launch
 from kbench.model.protocols import by_statistic
 
 Status = Literal[
@@ -25,6 +26,7 @@ Status = Literal[
 ]
 StopReason = Literal["stable", "max_time", "max_samples"]
 BASELINE_FAILED = "the baseline failed beside it"
+PROFILED_BEFORE = "its time counts the host's, which the profiler has slowed in this worker"
 _WITH_ITS_ORACLE = "with its oracle; the device has"
 _REFERENCE_TOO_LARGE = "the reference does not fit in memory"
 
@@ -177,6 +179,17 @@ class Outcome:
     log: str = ""  # What the kernel printed is cut to a few KiB.
     peak_bytes: int | None = None  # A call took this much memory beyond its inputs.
     setup_ns: float | None = None
+    launches: tuple[Launch, ...] | None = None  # They are those of one untimed call.
+    idle_share: float | None = None  # The device did nothing for this share of that call's span.
+    why_no_launches: str | None = None
+
+
+def needs_fresh_worker(outcome: Outcome) -> bool:
+    return outcome.reason == PROFILED_BEFORE
+
+
+def died_in_the_profiler(outcome: Outcome) -> bool:
+    return is_failure(outcome.status) and (outcome.reason or "").endswith(IN_THE_PROFILER)
 
 
 def lacked_memory(outcome: Outcome) -> bool:

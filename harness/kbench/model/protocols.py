@@ -1,6 +1,6 @@
 """What one sample is under each `--protocol`, and how a stored run describes that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 if TYPE_CHECKING:
@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 METHOD_VERSION = 1
 KERNELBENCH_FILL_BYTES = 256 << 20
 HOST_CLOCK = "host_clock"
+KERNEL_SPANS = "kernel_spans"
+EVENTS, KERNELS = TIMER_CHOICES = ("events", "kernels")
 
 
 Statistic = Literal["median", "mean"]
@@ -32,6 +34,15 @@ class Method:
     version: int  # It is raised when old and new times stop being comparable.
     warmup_calls: int | None = None  # This and `samples` are set only if the protocol fixes them.
     samples: int | None = None
+
+    @property
+    def label(self) -> str:
+        """The protocol's name, with the timer where the user chose it."""
+        return f"{self.protocol} with --timer {KERNELS}" if self.by_kernels else self.protocol
+
+    @property
+    def by_kernels(self) -> bool:
+        return self.timer == KERNEL_SPANS
 
 
 @dataclass(frozen=True)
@@ -83,3 +94,8 @@ PROTOCOLS = {
         ),
     )
 }
+
+
+def protocol_of(name: str, timer: str) -> Protocol:
+    """The protocol that `--protocol` and `--timer` ask for."""
+    return replace(PROTOCOLS[name], timer=KERNEL_SPANS) if timer == KERNELS else PROTOCOLS[name]

@@ -10,6 +10,7 @@ from typing import Any
 
 from kbench.model.case import KERNELBENCH, Case, Implementation
 from kbench.model.environment import Environment
+from kbench.model.launches import DROPPED_SAMPLES, Launch
 from kbench.model.outcome import (
     Accuracy,
     Ceilings,
@@ -68,7 +69,7 @@ class Row:
     kernels: tuple[KernelReport, ...] = ()  # Listings and binaries are stored apart, as objects.
     labels: Mapping[str, str] = field(default_factory=dict)
 
-    # The remaining fields are set once the row is stored.
+    # These fields are set once the row is stored.
     workload_digest: str | None = None
     implementation_digest: str | None = None
     protocol_digest: str | None = None
@@ -79,6 +80,11 @@ class Row:
     record: str | None = None  # The row's record is records/NAME.json, with this NAME.
     imported_from: str | None = None  # It names the other tool that measured it.
     folder: Path | None = field(default=None, compare=False)
+
+    # These come from one untimed call. They are last, as a caller may give the rest by position.
+    launches: tuple[Launch, ...] | None = None
+    idle_share: float | None = None
+    why_no_launches: str | None = None
 
     @classmethod
     def of(
@@ -121,6 +127,9 @@ class Row:
             accuracy=outcome.accuracy,
             kernels=tuple(replace(k, listing=None, binary=None) for k in outcome.kernels),
             labels={**outcome.labels, **scored},
+            launches=outcome.launches if timing else None,
+            idle_share=outcome.idle_share if timing else None,
+            why_no_launches=outcome.why_no_launches if timing else None,
         )
 
     @property
@@ -144,6 +153,11 @@ class Row:
     def flops_per_s(self) -> float | None:
         return self._rate(self.flops_per_call)
 
+    @property
+    def dropped_samples(self) -> int:
+        """`--timer kernels` left out this many, whose launches were not the usual ones."""
+        return int(self.labels.get(DROPPED_SAMPLES, 0))
+
     def _rate(self, per_call: float | None) -> float | None:
         time_ns = self.time_ns
         return per_call * 1e9 / time_ns if per_call and time_ns else None
@@ -163,11 +177,17 @@ class Row:
             "warnings": list(self.warnings),
             "peak_bytes": self.peak_bytes,
             "setup_ns": self.setup_ns,
+            **self.excerpt("launches", "idle_share", "why_no_launches"),
+            "dropped_samples": self.dropped_samples,
         }
 
     def excerpt(self, *names: str) -> dict[str, Any]:
         """Return these fields for JSON that nests a row, where `median_ns` holds `time_ns`."""
-        special = {"median_ns": self.time_ns, "sources": tuple(map(asdict, self.sources))}
+        special = {
+            "median_ns": self.time_ns,
+            "sources": tuple(map(asdict, self.sources)),
+            "launches": None if self.launches is None else [e.to_json() for e in self.launches],
+        }
         return {name: special.get(name, getattr(self, name)) for name in names}
 
 
@@ -211,6 +231,7 @@ class Run:
             "backend": self.environment.backend,
             "device": self.environment.device.product,
             "protocol": self.method.protocol if self.method else None,
+            "timer": self.method.timer if self.method else None,
             "path": str(self.path) if self.path else None,
             "results": [row.to_json() for row in self.results],
             **({"scores": scores} if scores else {}),

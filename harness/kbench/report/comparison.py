@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from kbench.analysis.launches import changed_launches
 from kbench.analysis.verdicts import changed_peak
 from kbench.model.comparison import WORST_FIRST, ComparedRow, Comparison, Revision
 from kbench.model.rows import Row
@@ -23,6 +24,7 @@ _WARNINGS = (
     "throttled",
     "device_shared",
     "near_timer_resolution",
+    "launches_vary",
     "weak_case",
     "narrow_oracle",
 )
@@ -76,13 +78,21 @@ def _entry(row: ComparedRow, with_op: bool) -> TableRow:
         *speedup_cells(row.speedup, row.interval),
         row.verdict,
     )
-    peak = row.base and row.head and changed_peak(row.base.peak_bytes, row.head.peak_bytes)
+    base, head = row.base, row.head
+    changed = (
+        base
+        and head
+        and (
+            changed_peak(base.peak_bytes, head.peak_bytes)
+            or changed_launches(base.launches, head.launches)
+        )
+    )
     details = (row.reason, "; ".join(row.changes), _warnings(row))
     return TableRow(
         cells,
         _STYLES.get(row.verdict, "yellow" if row.unjudged else ""),
         tuple(filter(None, details)),
-        notable=row.unjudged or bool(peak) or row.verdict not in ("same", "incomparable"),
+        notable=row.unjudged or bool(changed) or row.verdict not in ("same", "incomparable"),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kbench.model.rows import Run
-from kbench.report import notes
+from kbench.report import launches, notes
 from kbench.report.layout import Group, groups, sections
 from kbench.report.run_tables import Marks, case_table, sweep_table
 from kbench.report.table import Column, Sheet, Table
@@ -44,12 +44,12 @@ def sheet_markdown(sheet: Sheet) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def run_markdown(run: Run) -> str:
-    blocks = (block for section in sections(run) for block in _section(section))
+def run_markdown(run: Run, *, all_launches: bool = False) -> str:
+    blocks = (block for section in sections(run) for block in _section(section, all_launches))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _section(run: Run) -> Iterator[str]:
+def _section(run: Run, all_launches: bool) -> Iterator[str]:
     marks, grouped = Marks.of(run), groups(run)
     yield f"### {markdown(notes.title(run))}"
     yield _bullets(f"**{name}:** {markdown(fact)}" for name, fact in notes.facts(run).items())
@@ -60,6 +60,12 @@ def _section(run: Run) -> Iterator[str]:
         yield _fenced(failure.reason or "")
     for op, members in itertools.groupby(grouped, key=lambda group: group.heading):
         yield from _op(op, list(members), marks)
+    if (rows := launches.with_launches(run)) and (all_launches or launches.are_few(rows)):
+        yield f"<details><summary>{launches.title(rows)}</summary>"
+        yield _table(launches.launch_table(rows))
+        yield "</details>"
+    elif rows:
+        yield launches.left_out(rows)
     kernels = (kernel for row in run.results if row.imported_from for kernel in row.kernels)
     yield _bullets(
         [
@@ -103,6 +109,8 @@ def _table(table: Table, with_notes: bool = False) -> str:
     ]
     for entry in table.entries:
         lines.append(cells := list(map(markdown, entry.cells)))
+        if entry.style == "bold":
+            cells[:] = [cell and f"**{cell.strip()}**" for cell in cells]
         if with_notes:
             cells[-1] = f"**{cells[-1]}**" if "red" in entry.style else cells[-1]
             cells.append("<br>".join(markdown(visible_lines(each)[0]) for each in entry.details))

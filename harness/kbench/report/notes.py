@@ -9,6 +9,7 @@ from kbench.model.case import REFERENCE
 from kbench.model.outcome import KernelReport
 from kbench.model.rows import Row, Run
 from kbench.model.scores import THRESHOLDS, Score, scores_of
+from kbench.report import launches
 from kbench.report.cells import case_name
 from kbench.text import bandwidth, count, duration, tally, throughput
 
@@ -18,6 +19,7 @@ WARNINGS = {
     "unstable": "the 90th percentile is more than 10% above the median",
     "near_timer_resolution": "the time is close to the least that the timer can tell",
     "host_sync": "the call waits for the device, so the time includes the host's work",
+    "launches_vary": "over a tenth of its calls launched something else, and are not in the time",
     "throttled": "the device lowered its clocks while it was timed",
     "device_shared": "another process was using the device",
     "device_drift": "the same call took over 5% longer at one moment of the run than at another",
@@ -117,7 +119,13 @@ def legend(run: Run) -> dict[str, str]:
 
 
 def remarks(run: Run) -> list[str]:
-    return [*_drift(run), *_host_bound(run), *_missing_shards(run), *_unfinished(run)]
+    return [
+        *_drift(run),
+        *_host_bound(run),
+        *launches.remarks(run),
+        *_missing_shards(run),
+        *_unfinished(run),
+    ]
 
 
 def totals(run: Run) -> str:
@@ -166,6 +174,8 @@ def _imported(run: Run) -> str:
 
 def _timer(run: Run) -> str:
     timer = run.method.timer if run.method else ""
+    if run.method and run.method.by_kernels:
+        return f"{timer}: from the start of a call's first launch to the end of its last"
     if not run.ceilings:
         return timer
     return f"{timer}; an empty bracket reads {duration(run.ceilings.bracket_ns)}, not subtracted"

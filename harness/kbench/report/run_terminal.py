@@ -10,7 +10,7 @@ from rich.text import Text
 
 from kbench.analysis.summary import needs_summary, summarise
 from kbench.model.rows import Row, Run
-from kbench.report import cells, notes, summary
+from kbench.report import cells, launches, notes, summary
 from kbench.report.cells import Field
 from kbench.report.layout import Group, groups, sections
 from kbench.report.run_tables import (
@@ -42,12 +42,12 @@ _LONGEST_NAME = 24  # A longer implementation name gets a line to itself.
 _LEAST_NAME = 8
 
 
-def print_run(run: Run, file: TextIO | None = None) -> None:
-    parts = [[Text(), *_section(section)] for section in sections(run)]
+def print_run(run: Run, file: TextIO | None = None, *, all_launches: bool = False) -> None:
+    parts = [[Text(), *_section(section, all_launches)] for section in sections(run)]
     write(itertools.islice(itertools.chain(*parts), 1, None), file or sys.stdout)
 
 
-def _section(run: Run) -> Iterator[Text]:
+def _section(run: Run, all_launches: bool) -> Iterator[Text]:
     marks, grouped = Marks.of(run), groups(run)
     yield from _header(run)
     for op, members in itertools.groupby(grouped, key=lambda group: group.heading):
@@ -55,6 +55,7 @@ def _section(run: Run) -> Iterator[Text]:
     lettered = any(group.is_long_sweep for group in grouped)
     for paragraph in (
         _compile_figures(run),
+        _launches(run, all_launches),
         _skip_groups(run, marks),
         _legend(run, marks, lettered),
         (line for remark in notes.remarks(run) for line in wrap(visible(remark), "Note: ")),
@@ -89,6 +90,19 @@ def _compile_figures(run: Run) -> Iterator[Text]:
     for row in run.results if run.imported_from else ():
         for kernel in row.kernels:
             yield from wrap(visible(notes.compile_summary(kernel)), "Compiled: ")
+
+
+def _launches(run: Run, however_many: bool) -> Iterator[Text]:
+    if not (rows := launches.with_launches(run)):
+        return
+    if not (however_many or launches.are_few(rows)):
+        yield from wrap(launches.left_out(rows), style="dim")
+        return
+    table = launches.launch_table(rows)
+    names, *widths = column_widths(table)
+    room = WIDTH - table_width(table, widths)
+    yield from wrap(launches.title(rows), style="bold underline")
+    yield from itertools.chain(*draw_table(table, [min(names, max(room, _LEAST_NAME)), *widths]))
 
 
 def _skip_groups(run: Run, marks: Marks) -> Iterator[Text]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from kbench.analysis.summary import baseline_of, speedup_of
 from kbench.model.comparison import ComparedRow, Comparison
+from kbench.model.launches import launch_count
 from kbench.model.rows import Row, Run
 from kbench.store.record import instant
 from kbench.text import visible, visible_lines
@@ -62,6 +63,9 @@ def _run_line(row: Row, run: Run) -> _Line:
         "implementation_digest": row.implementation_digest,
         "peak_bytes": row.peak_bytes,
         "setup_ns": row.setup_ns,
+        "timer": run.method and run.method.timer,
+        "launches": None if row.launches is None else launch_count(row.launches),
+        "idle_share": row.idle_share,
         **{f"var.{name}": value for name, value in row.point.items()},
     }
 

@@ -27,13 +27,13 @@ def abba(sides: Sequence[Block], count: int) -> list[list[float]]:
     return [first + last for first, last in zip(there, reversed(back), strict=True)]
 
 
-def block_size(samples: int, spent: float, target: float) -> int:
+def block_size(samples: int, spent: float, target: float, most: int = MAX_BLOCK) -> int:
     """How many samples fit into `target`, if `samples` of them took `spent`.
 
     Blocks are short, so that a burst of load meets both sides. They hold more than one sample only
     where changing sides would otherwise take most of the time.
     """
-    return max(1, min(MAX_BLOCK, int(target * samples / spent))) if spent else 1
+    return max(1, min(most, int(target * samples / spent))) if spent else 1
 
 
 def block_ratio(

@@ -39,6 +39,8 @@ class Index:
 
 def row_text(row: Row, position: int) -> str:
     entry = {k: v for k, v in encode(row).items() if k not in _SHARED and v not in ([], {})}
+    if row.launches == ():  # Launching nothing differs from having no record.
+        entry["launches"] = []
     return json.dumps({**entry, "position": position})
 
 

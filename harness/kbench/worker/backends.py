@@ -11,11 +11,13 @@ import torch
 from kbench import heartbeat
 from kbench.engine.language import Language
 from kbench.engine.timing.ceilings import CeilingMeter
+from kbench.engine.timing.spans import measure_span_step
 from kbench.errors import InputError, MachineError
 from kbench.installation import BACKENDS, LANGUAGES, entry_points, languages
 from kbench.model.environment import Environment
 from kbench.model.outcome import Ceilings
 from kbench.plugins import API_VERSION, Device, DeviceInfo, Unavailable
+from kbench.tracing import CannotTrace
 
 
 def choose(name: str | None, index: int) -> Environment:
@@ -67,6 +69,16 @@ def compile_targets(asked: Sequence[str]) -> dict[str, Sequence[str]]:
 
 def measure_ceilings(environment: Environment, dtypes: Sequence[str]) -> tuple[Ceilings, bool]:
     return CeilingMeter(open_device(environment)).measure(dtypes)
+
+
+def span_step(environment: Environment, device: Device | None = None) -> float | None:
+    """The step of `--timer kernels`, which also proves that the device has that timer."""
+    try:
+        return measure_span_step(device or open_device(environment))
+    except CannotTrace as error:
+        raise MachineError(
+            f"--timer kernels does not work on the {environment.backend} backend: {error}"
+        ) from None
 
 
 def load_language(name: str) -> type[Language]:

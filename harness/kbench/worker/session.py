@@ -21,9 +21,10 @@ from kbench.engine.trial import Trial
 from kbench.model.case import KERNELBENCH, REFERENCE, Case, Implementation
 from kbench.model.memory import needed_bytes
 from kbench.model.options import WorkerSetup
-from kbench.model.outcome import Failure, Outcome, SourceFile, Status, too_large
-from kbench.model.protocols import PROTOCOLS
+from kbench.model.outcome import PROFILED_BEFORE, Failure, Outcome, SourceFile, Status, too_large
+from kbench.model.protocols import KERNELS, protocol_of
 from kbench.plugins import Unavailable
+from kbench.tracing import profiler_lingers
 from kbench.worker.backends import load_language, open_device
 from kbench.worker.functions import Functions
 from kbench.worker.loader import enter_checkout
@@ -46,6 +47,7 @@ class _Row:
     trial: Trial | None = None
     watched: WatchedOracle | None = None
     files: tuple[SourceFile, ...] = ()  # They are noted at the gate, before later cases load more.
+    is_sampled: bool = False
 
     def with_sources(self, outcome: Outcome) -> Outcome:
         files = self.files or (self.sources.files() if self.sources else ())
@@ -72,13 +74,18 @@ class Session:
         if setup.checkout:
             enter_checkout(setup.checkout)
         self._setup = setup
-        self._protocol = PROTOCOLS[setup.protocol]
+        self._protocol = protocol_of(setup.protocol, setup.timer)
         self._budget = Budget.of(setup.budget)
         self._device = open_device(setup.environment)
         self._functions = Functions(self._device)
         self._detector: PatchDetector | None = None
         self._rows: dict[int, _Row] = {}
         self._latest: int | None = None  # The row of this ticket was the last to be called.
+        # Recording a row's launches then slows the host in every later row of this process.
+        self._profiler_lingers = profiler_lingers(self._device) and not (
+            setup.timer == KERNELS or setup.proven or setup.why_no_launches
+        )
+        self._was_profiled = self._counts_the_host = False
 
     def run(self, case: Case, implementation: Implementation, paired: bool) -> Outcome:
         """Run a whole row. `paired` times it in turns with the reference, for a speedup."""
@@ -117,6 +124,7 @@ class Session:
         self._rows[ticket] = row = _Row()
         self._latest = ticket
         try:
+            self._require_unprofiled()
             with self._detecting_patches():
                 timed = self._open(row, case, implementation, oracle, baseline)
         except Failure as failure:
@@ -141,19 +149,27 @@ class Session:
         return not (compiled or slow or (self._protocol.batched and self._device.asynchronous))
 
     def visit(self, ticket: int = 0, own_processes: int = 1) -> Outcome | None:
-        """Sample a row for a short while. The last visit closes it, and returns its outcome."""
-        switched, self._latest = self._latest != ticket, ticket
-        try:
-            with self._step(ticket) as trial:
-                done = trial.visit(self._budget, own_processes, after_another=switched)
-        except Failure as failure:
-            return self._rows.pop(ticket).failed(failure)
-        del trial
-        return self.close(ticket) if done else None
+        """Sample a row for a short while. The last visit closes it, and returns its outcome.
+
+        Where the profiler lingers, no row closes while another is still being sampled.
+        """
+        if not self._rows[ticket].is_sampled:
+            switched, self._latest = self._latest != ticket, ticket
+            try:
+                with self._step(ticket) as trial:
+                    done = trial.visit(self._budget, own_processes, after_another=switched)
+                    self._require_unprofiled(trial)
+            except Failure as failure:
+                return self._rows.pop(ticket).failed(failure)
+            del trial
+            self._rows[ticket].is_sampled = done
+        waits_for = self._rows if self._profiler_lingers else [ticket]
+        return self.close(ticket) if all(self._rows[t].is_sampled for t in waits_for) else None
 
     def warm(self) -> None:
         with self._step(0) as trial:
             trial.sampler.warm(briefly=self._setup.proven)
+            self._require_unprofiled(trial)
 
     def block(self, count: int) -> list[float]:
         # Each side of a pair would keep to a core of its own, and cores differ. Pinning briefly
@@ -165,9 +181,14 @@ class Session:
             return trial.block(count)
 
     def close(self, ticket: int = 0) -> Outcome:
+        switched, self._latest = self._latest != ticket, ticket
         try:
             with self._step(ticket) as trial:
-                outcome = self._rows[ticket].with_sources(trial.close())
+                self._was_profiled |= self._profiler_lingers and trial.timed
+                outcome = trial.close(
+                    why_no_launches=self._setup.why_no_launches, after_another=switched
+                )
+                outcome = self._rows[ticket].with_sources(outcome)
                 self._check_for_patches()
         except Failure as failure:
             return self._rows.pop(ticket).failed(failure)
@@ -176,6 +197,12 @@ class Session:
             gc.collect()
             self._device.give_back_memory()
         return outcome
+
+    def _require_unprofiled(self, warm: Trial | None = None) -> None:
+        """Have the parent replace this worker, sooner than give a time that the profiler slowed."""
+        self._counts_the_host |= bool(warm and warm.counts_the_host)
+        if self._was_profiled and self._counts_the_host:
+            raise Failure("skipped", PROFILED_BEFORE)
 
     def _open(
         self,

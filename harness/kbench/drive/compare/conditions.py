@@ -11,6 +11,7 @@ from kbench.drive.compare.trees import file_digests
 from kbench.model.comparison import Checkout
 from kbench.model.environment import Environment
 from kbench.model.options import Options
+from kbench.model.protocols import EVENTS
 from kbench.store.codec import encode
 from kbench.store.git import WORKING_TREE
 from kbench.store.unfinished import OUTPUT, Conditions
@@ -26,6 +27,8 @@ def of_request(base: Checkout, head: Checkout, options: Options, threshold: floa
     flags = {
         f"--{f.name}": getattr(options, f.name) for f in fields(options) if f.name not in _FREE
     }
+    if options.timer == EVENTS:  # A comparison may have begun before there was a choice.
+        del flags["--timer"]
     live = next((side for side in (base, head) if side.revision.label == WORKING_TREE), None)
     return {
         "commits": {"BASE": _commit(base), "HEAD": _commit(head)},

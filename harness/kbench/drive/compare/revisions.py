@@ -71,7 +71,7 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
                 interleaved=True,
                 results=(),
                 device=device,
-                protocol=options.protocol,
+                protocol=machine.method.label,
                 left_out=left_out,
             )
             pairings = _completed(_without(pairings, left_out), testbed, progress)

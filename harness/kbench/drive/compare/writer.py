@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from kbench.analysis.launches import changed_launches
 from kbench.analysis.verdicts import changed_kernels, changed_peak, changed_values, from_statuses
 from kbench.drive.compare.pairings import Pairing
 from kbench.drive.pairs import Testbed
@@ -147,6 +148,7 @@ def _changes(base: Outcome | None, head: Outcome | None) -> tuple[str, ...]:
         return ()
     return (
         *changed_kernels(base.kernels, head.kernels),
+        *changed_launches(base.launches, head.launches),
         *changed_peak(base.peak_bytes, head.peak_bytes),
         *changed_values(base.tunables, head.tunables),
     )

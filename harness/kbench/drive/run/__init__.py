@@ -118,6 +118,7 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
         ("--backend", options.backend),
         ("--device", options.device),
         ("--protocol", options.protocol != defaults.protocol and options.protocol),
+        ("--timer", options.timer != defaults.timer and options.timer),
         ("--timeout", options.timeout != defaults.timeout and f"{options.timeout:g}"),
     ]
     words = ["kbench", "run" if options.mode == "time" else "check", file]

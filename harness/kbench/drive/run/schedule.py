@@ -18,7 +18,13 @@ from kbench.drive.run.ledger import Ledger
 from kbench.drive.run.limits import Limits
 from kbench.errors import MachineError
 from kbench.model.case import REFERENCE, Case, Implementation
-from kbench.model.outcome import BASELINE_FAILED, Outcome, is_failure, lacked_memory
+from kbench.model.outcome import (
+    BASELINE_FAILED,
+    Outcome,
+    is_failure,
+    lacked_memory,
+    needs_fresh_worker,
+)
 
 
 @dataclass(eq=False)
@@ -163,6 +169,10 @@ class Schedule:
         if outcome is None:
             job.log = job.log or worker.printed()
             return
+        unprofiled = self._machine.after_profiler_failure(outcome)
+        if unprofiled or needs_fresh_worker(outcome):
+            self._machine = unprofiled or self._machine
+            return self._start_afresh(job)
         if not worker.alive:
             self._lose_rows_of(job)
         if lacked_memory(outcome) and in_company:
@@ -172,6 +182,14 @@ class Schedule:
             self._run_later_alone(job)
         else:
             self._finish(job, replace(outcome, log=job.log + outcome.log))
+
+    def _start_afresh(self, job: _Job) -> None:
+        """Open the row again in a new worker. The old one's other rows follow, at no fault."""
+        self._workers.pop(job.owner).close()
+        for other in self._batch:
+            if other.owner == job.owner:
+                other.is_open, other.log = False, ""
+        self._open(job)
 
     def _baseline_is_to_blame(self, job: _Job, outcome: Outcome) -> bool:
         """A crash names no culprit, so it is the baseline's only if that failed by itself too."""

@@ -51,13 +51,14 @@ def tune_cases(options: Options, budget_s: float, progress: Progress) -> Tuning:
         progress.of(total),
     ):
         progress.say(f"tuning on {machine.environment.device_name()}")
-        testbed, test = Testbed(machine), SequentialTest(THRESHOLD_PERCENT, total)
+        testbed = Testbed(machine.without_launches("tuning shows none"))
+        test = SequentialTest(THRESHOLD_PERCENT, total)
         for case in complete_cases(machine.worker(), cases, progress):
             for row in _tune_case(testbed, case, scratch / "oracle", test, budget_s):
                 rows.append(row)
                 progress.finished(f"{row.case} {row.implementation}", row.verdict)
             shutil.rmtree(scratch / "oracle")
-    return Tuning(machine.environment.device_name(), options.protocol, tuple(rows))
+    return Tuning(machine.environment.device_name(), machine.method.label, tuple(rows))
 
 
 def _tunable(case: Case) -> list[Implementation]:

@@ -45,8 +45,12 @@ class Bracket:
         self._prelude_always_waits = False
 
     @property
+    def holds(self) -> bool:
+        return bool(self._hold_ns)
+
+    @property
     def holds_prelude(self) -> bool:
-        return bool(self._hold_ns) and not self._prelude_always_waits
+        return self.holds and not self._prelude_always_waits
 
     def expect(self, host_ns: float) -> None:
         if self.timer.on_device and not self.host_sync:

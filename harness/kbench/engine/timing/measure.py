@@ -13,6 +13,7 @@ from kbench.engine.timing.conclusion import (
 )
 from kbench.engine.timing.sampler import Sampler
 from kbench.model.outcome import StopReason
+from kbench.model.protocols import KERNEL_SPANS
 from kbench.stats.intervals import centre, interval_of, is_within, median_interval
 from kbench.stats.pairs import MAX_BLOCK, abba, block_size, median_ratio, uninterrupted
 
@@ -23,6 +24,7 @@ _FEWEST_VISITS = 6  # A kernel so slow that it overruns the budget still gets th
 _SPARE_VISITS = 1.5  # Visits that other processes spoiled are made up for, up to this multiple.
 _MOST_SAMPLES = 50_000
 _BLOCK_NS = 10e6
+_TRACED_BLOCK = (25e6, 40)  # A block lasts this long, and has this many samples at most.
 _SHORT_NS = 2e6
 
 
@@ -56,15 +58,20 @@ class _Side:
         self.spent_ns = 0.0
 
     def take(self, count: int) -> list[float]:
-        clock = self.sampler.bracket.clock
-        began = clock() - self.sampler.paused_ns
+        began = self._budget_clock()
         block = self.sampler.block(count)
-        self.spent_ns += clock() - self.sampler.paused_ns - began
+        self.spent_ns += self._budget_clock() - began
         self.samples += block
         return block
 
     def block_size(self) -> int:
+        if self.sampler.protocol.timer == KERNEL_SPANS:  # Each block starts the profiler anew.
+            return block_size(len(self.samples), self.spent_ns, *_TRACED_BLOCK)
         return block_size(len(self.samples), self.spent_ns, _BLOCK_NS)
+
+    def _budget_clock(self) -> float:
+        sampler = self.sampler
+        return sampler.bracket.clock() - sampler.paused_ns - sampler.profiler_ns
 
     @property
     def is_short(self) -> bool:

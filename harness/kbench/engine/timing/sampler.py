@@ -4,17 +4,22 @@ import itertools
 import math
 import typing
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 from time import perf_counter_ns, sleep
 
+from kbench import heartbeat
 from kbench.engine.timing.bracket import Bracket, Reading
+from kbench.engine.timing.spans import SpanTimer, TracedSample, open_trace
 from kbench.engine.timing.timer import Clock, open_timer
+from kbench.model.launches import DROPPED_SAMPLES, IN_THE_PROFILER
 from kbench.model.outcome import Failure
-from kbench.model.protocols import KERNELBENCH_FILL_BYTES, Protocol
+from kbench.model.protocols import KERNEL_SPANS, KERNELBENCH_FILL_BYTES, Protocol
 from kbench.plugins import Device, DeviceInfo, Telemetry
 from kbench.stats.pairs import Interrupted
+from kbench.tracing import CannotTrace, Trace, TracedCall
 
 _WARM_AT_LEAST_NS, _WARM_AT_MOST_NS = 20e6, 100e6
 _WARM_BRIEFLY_NS = 10e6
@@ -29,7 +34,10 @@ _FIRST_PAUSE_NS, _LONGEST_PAUSE_NS, _ALL_PAUSES_NS = 50e6, 400e6, 2e9
 _STRAY_FAULTS = 32  # The interpreter itself can cause this many.
 _FAULT_RETRIES = 10  # A kernel that faults in more samples in a row really has that cost.
 _WAITING_SHARE = 0.05
+_TRACE_TRIES = 3
+_DROPPED_SHARE = 0.1
 _WAKING_NS = 100e3  # A sleeping thread takes up to this long to start, even on an idle core.
+_T = typing.TypeVar("_T")
 
 
 class Subject(typing.Protocol):
@@ -106,6 +114,7 @@ class Sampler:
         self.warnings: set[str] = set()
         self.labels: dict[str, str] = {}
         self.paused_ns = 0.0  # Pauses let a throttled device recover.
+        self.profiler_ns = 0.0  # Starting the profiler and reading its records took this long.
         self.contended = False  # It holds for the present visit.
         self._sleep = sleep
         self._subject = subject
@@ -116,11 +125,17 @@ class Sampler:
         self._fault_retries = _FAULT_RETRIES
         self._host_ns: list[float] = []
         self._call_host_ns = 0.0
+        self._spans: SpanTimer | None = None
 
     @property
     def host_ns(self) -> float:
         """How long one call takes to return."""
         return self._call_host_ns if self._graphed else median(self._host_ns)
+
+    @property
+    def counts_the_host(self) -> bool:
+        """Whether the host's share of a launch is in the samples."""
+        return not self.bracket.holds
 
     @property
     def resolution_ns(self) -> float:
@@ -138,7 +153,13 @@ class Sampler:
                 if self.protocol.batched:
                     self._plan_batches()
                 self._warm_until_steady(_WARM_BRIEFLY_NS if briefly else _WARM_AT_MOST_NS)
-        self._host_ns.clear()
+            if self.protocol.timer == KERNEL_SPANS:
+                # The host's times stay those of the warm-up, as the profiler would lengthen them.
+                take = partial(self._traced, partial(open_trace, self.device))
+                self._spans = SpanTimer(take, is_cpu=self.device.info.is_cpu)
+                self._spans.learn()
+            else:
+                self._host_ns.clear()
         self.device.telemetry()
 
     def resume(self, own_processes: int) -> None:
@@ -152,7 +173,7 @@ class Sampler:
         pause_ns = _FIRST_PAUSE_NS
         with self._subject.active():
             while True:
-                samples = [self._sample() for _ in range(count)]
+                samples = self._samples(count)
                 state = self.device.telemetry()
                 if not _is_far_too_slow(state) or self.paused_ns >= _ALL_PAUSES_NS:
                     break
@@ -177,6 +198,60 @@ class Sampler:
         self.bracket.expect(self._call_host_ns)
         return self.bracket
 
+    def trace_one_call(self, start_trace: Callable[[], Trace]) -> TracedCall:
+        """Record one call, made as a sample's is. Sampling is over after this."""
+        if self.protocol.held:
+            self.bracket.expect(self._call_host_ns)
+        with self._subject.active():
+            self._use([[0]])
+            try:
+                calls = (self._traced(start_trace, 1)[0].call for _ in range(_TRACE_TRIES))
+                return next((call for call in calls if call is not None), None)
+            except CannotTrace as error:
+                failure = error  # Raised in here, it would count as the kernel's.
+            finally:
+                self._batches = iter(())
+        raise failure
+
+    def _samples(self, count: int) -> list[float]:
+        if not (timer := self._spans):
+            return [self._sample() for _ in range(count)]
+        spans = timer.spans(count)
+        if timer.dropped:
+            self.labels[DROPPED_SAMPLES] = str(timer.dropped)
+        self.warnings.discard("launches_vary")
+        if timer.dropped > _DROPPED_SHARE * timer.kept:
+            self.warnings.add("launches_vary")
+        return [span / self.calls_per_sample for span in spans]
+
+    def _traced(self, start_trace: Callable[[], Trace], count: int) -> list[TracedSample]:
+        readings = []
+        trace = self._in_the_profiler(start_trace)
+        try:
+            while count:
+                reading = self._read(trace)
+                readings.append((reading, self.bracket.holds))
+                count -= not reading.lapsed
+        except BaseException:
+            with suppress(Exception):  # It is the first error that says what went wrong.
+                trace.finish()
+            raise
+        calls = self._in_the_profiler(trace.finish)
+        return [
+            TracedSample(call, reading.device_ns if held else None)
+            for call, (reading, held) in zip(calls, readings, strict=True)
+            if not reading.lapsed
+        ]
+
+    def _in_the_profiler(self, step: Callable[[], _T]) -> _T:
+        heartbeat.beat(IN_THE_PROFILER)
+        began = self.bracket.clock()
+        try:
+            return step()
+        finally:
+            self.profiler_ns += self.bracket.clock() - began
+            heartbeat.beat("sampling")
+
     def _pause(self, duration_ns: float) -> None:
         self._sleep(duration_ns / 1e9)
         self.paused_ns += duration_ns
@@ -200,7 +275,7 @@ class Sampler:
             return faulted
         return False
 
-    def _read(self) -> Reading:
+    def _read(self, trace: Trace | None = None) -> Reading:
         batch, subject, device = next(self._batches), self._subject, self.device
         subject.arm(batch.indices)
         # The device idles through the hold, where another stream could do the work untimed.
@@ -219,7 +294,8 @@ class Sampler:
             self._waited_ns = -device.waited_ns()
             subject.settle()
 
-        reading = self.bracket.time(batch.work, lambda: subject.peek(batch.indices), prelude)
+        work = partial(trace.call, batch.work) if trace else batch.work
+        reading = self.bracket.time(work, lambda: subject.peek(batch.indices), prelude)
         self._waited_ns += device.waited_ns()
         subject.verify(batch.indices, keep=self._graphed)
         return reading

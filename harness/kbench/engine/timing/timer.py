@@ -9,7 +9,7 @@ from itertools import pairwise
 from time import perf_counter_ns
 from typing import Any
 
-from kbench.model.protocols import HOST_CLOCK
+from kbench.model.protocols import HOST_CLOCK, KERNEL_SPANS
 from kbench.plugins import Device
 
 Clock = Callable[[], float]  # A clock gives the host's time in nanoseconds.
@@ -75,7 +75,11 @@ class HostTimer:
 
 
 # A protocol chooses one of these by its `timer`, and records carry that name.
-TIMERS: dict[str, Callable[[Device, Clock], Timer]] = {HOST_CLOCK: HostTimer}
+TIMERS: dict[str, Callable[[Device, Clock], Timer]] = {
+    HOST_CLOCK: HostTimer,
+    # Events still tell whether the hold lasted. The samples themselves come from spans.py.
+    KERNEL_SPANS: lambda device, _: EventTimer(device),
+}
 
 
 def open_timer(name: str | None, device: Device, clock: Clock = perf_counter_ns) -> Timer:

@@ -11,6 +11,7 @@ from kbench.model.rows import Row, Run
 from kbench.report.html.chart import Chart
 from kbench.report.html.distribution import Distribution, distribution
 from kbench.report.html.run_charts import roofline_charts, sweep_charts
+from kbench.report.launches import launch_table, with_launches
 from kbench.report.layout import Group, groups
 from kbench.report.run_tables import Marks, case_table, sweep_table
 from kbench.report.table import Column, Table, TableRow
@@ -44,6 +45,7 @@ class Section:
     marks: Marks
     ops: Mapping[str, tuple[CaseBlock, ...]]
     rooflines: Mapping[str, tuple[Chart, ...]]
+    launches: Table | None
     compiled: Table | None
     environment: Mapping[str, str]
 
@@ -51,11 +53,13 @@ class Section:
 def section_view(run: Run) -> Section:
     marks, colours = Marks.of(run), _colours(run)
     ops = {op: list(each) for op, each in itertools.groupby(groups(run), lambda g: g.heading)}
+    launched = with_launches(run)
     return Section(
         run=run,
         marks=marks,
         ops={op: _blocks(members, marks, colours) for op, members in ops.items()},
         rooflines={op: _rooflines(members, run.ceilings, colours) for op, members in ops.items()},
+        launches=launch_table(launched, whole_names=True) if launched else None,
         compiled=_compile_table(run.results),
         environment=_environment(run),
     )
