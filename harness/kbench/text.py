@@ -67,6 +67,10 @@ def margin(value: float, interval: tuple[float, float]) -> str:
     return f"±{percent:.1f}%" if percent < 9.95 else f"±{percent:.0f}%"
 
 
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

@@ -101,6 +101,14 @@ def test_timer_error(spin_ns, ours, theirs, met):
     assert findings.timer_error(GPU, case, run, {}).met is None
 
 
+@pytest.mark.parametrize(("ours", "met"), [(3400, True), (2400, False), (None, None)])
+def test_the_kernels_timer_is_held_to_the_profilers_own_figure(ours, met):
+    case = cases_of(GPU.kernel_timer)[0]
+    run = made_up(Row(case.name, "device", "passed", median_ns=ours)) if ours else None
+    peers = {"profiler": {findings.point(case): 3000}}
+    assert findings.kernel_timer_error(GPU, case, run, peers).met is met
+
+
 def test_spread():
     runs = [made_up(Row("c", "cuda", "passed", median_ns=ns)) for ns in (1000, 1004, 1008, 1020)]
     assert findings.spread("cuda", runs[:3]).met is True

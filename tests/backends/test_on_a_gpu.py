@@ -32,12 +32,12 @@ def run(folder, *arguments):
     return load(folder / "run")
 
 
-def run_double(folder, protocol, *names, sizes=(1 << 20,)):
+def run_double(folder, protocol, *names, sizes=(1 << 20,), timer="events"):
     if any(name.startswith("cupy") for name in names):
         pytest.importorskip("cupy")
     candidates = [f"{n}: {KERNELS}:{n}{'@cupy' if n.startswith('cupy') else ''}" for n in names]
     file = write_op(folder, candidates=candidates, sizes=sizes)
-    found = run(folder, file, "--protocol", protocol)
+    found = run(folder, file, "--protocol", protocol, "--timer", timer)
     assert [(row.implementation, row.reason) for row in found.results if not row.median_ns] == []
     return found, {row.implementation: row for row in found.results}
 
@@ -78,6 +78,33 @@ def test_host_counts_python(tmp_path):
 def test_kernelbench_takes_its_100_samples(tmp_path):
     _, row = run_double(tmp_path, "kernelbench", "cupy_raw")
     assert {(each.statistic, each.sample_count) for each in row.values()} == {("mean", 100)}
+
+
+@pytest.mark.parametrize("protocol", ["cold", "batch"])
+def test_the_kernels_timer_reads_no_more_than_the_events_and_sees_the_same_launches(
+    tmp_path, protocol
+):
+    names = ["slow_python", *(["cupy_raw"] if find_spec("cupy") else [])]
+    found = {}
+    for timer in ("events", "kernels"):
+        (folder := tmp_path / timer).mkdir()
+        _, found[timer] = run_double(folder, protocol, *names, sizes=(1 << 24,), timer=timer)
+    for name, row in found["kernels"].items():
+        other = found["events"][name]
+        assert 0.7 * other.median_ns < row.median_ns < 1.05 * other.median_ns
+        assert row.dropped_samples == 0
+        for each in (row, other):
+            assert each.why_no_launches is None
+            assert [(launch.count, launch.duration_ns > 0) for launch in each.launches] == [
+                (1, True)
+            ]
+            assert each.launches[0].registers or torch.version.hip
+
+
+def test_a_call_that_waits_is_listed_with_its_copy_and_its_idle_time(tmp_path):
+    _, row = run_double(tmp_path, "cold", "reads_back", sizes=(4096, 8192))
+    assert any(each.name.startswith("Memcpy") for each in row["reads_back"].launches)
+    assert row["reads_back"].idle_share > 0 == row["reference"].idle_share
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -126,8 +153,8 @@ def test_the_card_is_found_where_the_management_library_counts_none(tmp_path):
 def test_telemetry_knows_the_clock_that_throttling_is_judged_by():
     pytest.importorskip("amdsmi" if torch.version.hip else "pynvml")
     script = (
-        "from kbench.runner.backends import Finder, open_device\n"
-        f"state = open_device(Finder().choose({GPU!r}, 0)).telemetry()\n"
+        "from kbench.worker.backends import choose, open_device\n"
+        f"state = open_device(choose({GPU!r}, 0)).telemetry()\n"
         "print(state.clock_mhz, state.default_clock_mhz)"
     )
     now, default = map(int, subprocess.check_output([sys.executable, "-c", script]).split())

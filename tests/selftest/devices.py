@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from time import perf_counter_ns
 
+from kbench.tracing import Activity, Trace, Traceable
 from kbench_backends.cpu import CpuDevice
 
 
@@ -72,6 +73,44 @@ class HoldsUntilReleased(Queue):
 class NeverFires(Queue):
     def fired(self, event):
         return False
+
+
+class Recorded(Queue, Traceable):
+    rate = 1.0
+    others = ()
+
+    def __init__(self, index, info):
+        super().__init__(index, info)
+        self.spins = []
+
+    def spin(self, duration_ns):
+        super().spin(duration_ns)
+        times = (self.rate * (self.idle_at - duration_ns), self.rate * self.idle_at)
+        self.spins.append(Activity("spin", *times))
+
+    def trace(self):
+        return _Trace(self)
+
+
+class _Trace(Trace):
+    def __init__(self, device):
+        self._device, self._calls = device, []
+
+    def call(self, work):
+        self._device.spins = list(self._device.others)
+        work()
+        self._calls.append(self._device.spins)
+
+    def finish(self):
+        return self._calls
+
+
+class RecordRunsFast(Recorded):
+    rate = 1.1
+
+
+class RecordsTheEviction(Recorded):
+    others = (Activity("evict", 0, 1),)
 
 
 class NeverEvicts(CpuDevice):

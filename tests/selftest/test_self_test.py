@@ -19,6 +19,8 @@ FAULTS = [
     ("NeverEvicts", "eviction", "eviction adds"),
     ("HoldsUntilReleased", "synchronising_call", "no answer in 3 s while timing a call that sync"),
     ("NeverFires", "synchronising_call", "`fired` never said"),
+    ("RecordRunsFast", "kernel_timer", "where 3% is allowed"),
+    ("RecordsTheEviction", "kernel_timer", "was recorded as: evict, spin, spin"),
     ("WaitsOutsideTheTimer", "side_stream", "left running, it was timed at"),
     ("CannotSubtract", "wrong_kernel", "one wrong element gave checked"),
     ("WedgedByACrash", "crashed_worker", "busy or unavailable"),
@@ -27,7 +29,7 @@ FAULTS = [
 
 @pytest.fixture(scope="module")
 def plugins(tmp_path_factory):
-    names = ["Queue", *(name for name, _, _ in FAULTS)]
+    names = ["Recorded", *(name for name, _, _ in FAULTS)]
     classes = {name: f"tests.selftest.devices:{name}" for name in names}
     for name in ("WaitsOutsideTheTimer", "CannotSubtract"):
         classes[name] = f"tests.selftest.standins:{name}"
@@ -60,9 +62,11 @@ def test_a_wrong_backend_fails_the_check_for_its_fault(finding, backend, check, 
     assert words in found.summary
 
 
-@pytest.mark.parametrize("check", ["long_call", "short_calls", "step", "synchronising_call"])
+@pytest.mark.parametrize(
+    "check", ["long_call", "short_calls", "step", "synchronising_call", "kernel_timer"]
+)
 def test_the_backend_that_those_derive_from_passes(finding, check):
-    found = finding("Queue", check)
+    found = finding("Recorded", check)
     assert found.status == "passed", found.summary
 
 

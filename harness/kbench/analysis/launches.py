@@ -9,15 +9,12 @@ from kbench.text import at_most
 
 _LISTED = 4
 _NOISE = re.compile(r"^void |\(anonymous namespace\)::|at::native::")
-_BRACKETED = re.compile(r"<[^<>]*>|(?<=[\w>])\([^()]*\)")
+_ARGUMENTS = re.compile(r"(?<=\w)[<(].*")
 
 
-def short_name(name: str) -> str:
-    """A C++ kernel's name without its return type, template arguments and parameters."""
-    name, found = _NOISE.sub("", name), 1
-    while found:
-        name, found = _BRACKETED.subn("", name)
-    return name.partition("<")[0] or name  # A name that was cut short has brackets left open.
+def plain_name(name: str) -> str:
+    """A C++ kernel's name without the parts that most of torch's have in common."""
+    return _NOISE.sub("", name)
 
 
 def dimensions(sizes: Sequence[int] | None) -> str:
@@ -33,18 +30,20 @@ def changed_launches(
     before, after = _counts(base), _counts(head)
     if before == after:
         shapes = (
-            f"{short_name(name)}: {change}"
-            for name in after
-            for change in _reshaped(name, base, head)
+            f"{_stem(name)}: {change}" for name in after for change in _reshaped(name, base, head)
         )
         return tuple(at_most(list(shapes), _LISTED))
-    gone, new = (_by_short_name(counts) for counts in (before - after, after - before))
+    gone, new = (_by_stem(counts) for counts in (before - after, after - before))
     parts = [f"-{_times(*each)}" for each in (gone - new).items()]
     parts += [f"+{_times(*each)}" for each in (new - gone).items()]
     parts += [f"another variant of {name}" for name in gone & new]
     totals = launch_count(base), launch_count(head)
     heading = "launches changed" if totals[0] == totals[1] else "launches {} -> {}".format(*totals)
     return (f"{heading} ({', '.join(at_most(parts, 2 * _LISTED))})",)
+
+
+def _stem(name: str) -> str:
+    return _ARGUMENTS.sub("", plain_name(name))
 
 
 def _counts(launches: Sequence[Launch]) -> Counter[str]:
@@ -54,8 +53,8 @@ def _counts(launches: Sequence[Launch]) -> Counter[str]:
     return counts
 
 
-def _by_short_name(counts: Counter[str]) -> Counter[str]:
-    return Counter(map(short_name, counts.elements()))
+def _by_stem(counts: Counter[str]) -> Counter[str]:
+    return Counter(map(_stem, counts.elements()))
 
 
 def _times(name: str, count: int) -> str:

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kbench.analysis.launches import dimensions, short_name
+from kbench.analysis.launches import dimensions, plain_name
 from kbench.model.launches import Launch, launch_count
 from kbench.model.rows import Row, Run
 from kbench.report.cells import case_name
 from kbench.report.table import Column, Table, TableRow
-from kbench.text import count, duration
+from kbench.text import clipped, count, duration, size
 
 _FEW_ROWS, _FEW_LINES = 16, 60
-_FIGURES = ("count", "duration", "grid", "block", "registers", "shared bytes")
+_FIGURES = ("count", "duration", "grid", "block", "regs", "shared")
+_LONGEST_NAME = 96
 
 
 def with_launches(run: Run) -> list[Row]:
@@ -62,15 +63,15 @@ def remarks(run: Run) -> Iterator[str]:
 
 
 def _launch_row(launch: Launch, whole_name: bool) -> TableRow:
-    resources = ("" if n is None else str(n) for n in (launch.registers, launch.shared_bytes))
     return TableRow(
         (
-            launch.name if whole_name else f"  {short_name(launch.name)}",
+            launch.name if whole_name else f"  {clipped(plain_name(launch.name), _LONGEST_NAME)}",
             str(launch.count),
             duration(launch.duration_ns),
             dimensions(launch.grid),
             dimensions(launch.block),
-            *resources,
+            "" if launch.registers is None else str(launch.registers),
+            "" if launch.shared_bytes is None else size(launch.shared_bytes),
             "",
         )
     )

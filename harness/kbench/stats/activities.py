@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from kbench.model.launches import Launch, launch_count
+from kbench.text import clipped
 from kbench.tracing import Activity
 
 _LONGEST_NAME = 400  # A C++ template's name can run to many kilobytes, and every row stores it.
@@ -39,7 +40,12 @@ def launches_of(activities: Sequence[Activity]) -> tuple[Launch, ...]:
         kind = Launch(each.name, 0, 0, each.grid, each.block, each.registers, each.shared_bytes)
         durations.setdefault(kind, []).append(each.end_ns - each.start_ns)
     launches = [
-        replace(kind, name=_clipped(kind.name), count=len(own), duration_ns=float(sum(own)))
+        replace(
+            kind,
+            name=clipped(kind.name, _LONGEST_NAME),
+            count=len(own),
+            duration_ns=float(sum(own)),
+        )
         for kind, own in durations.items()
     ]
     if len(launches) <= _MOST_LAUNCHES:
@@ -47,7 +53,3 @@ def launches_of(activities: Sequence[Activity]) -> tuple[Launch, ...]:
     # The cut goes by order and not by duration, so that two runs list the same launches.
     listed, rest = launches[: _MOST_LAUNCHES - 1], launches[_MOST_LAUNCHES - 1 :]
     return *listed, Launch("(others)", launch_count(rest), sum(each.duration_ns for each in rest))
-
-
-def _clipped(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
