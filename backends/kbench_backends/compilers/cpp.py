@@ -52,8 +52,9 @@ class SourceCode:
 class Module:
     toolchain: str
     binary: bytes
-    text: str  # This holds ptxas's log for NVIDIA, and the assembly for AMD.
+    log: str
     symbols: Mapping[str, str]  # Each name expression maps to its mangled symbol.
+    assembly: str = ""  # Only AMD's compiler writes one.
     note: str | None = None
 
 
@@ -74,7 +75,8 @@ def built_once(source: SourceCode, context: object, build: Callable[[], Module])
         module = build()
         return json.dumps({**vars(module), "binary": base64.b64encode(module.binary).decode()})
 
-    fields = json.loads(cache.cached((source, source.flags, context), compute))
+    layout = tuple(Module.__annotations__)  # Other releases of kbench may share the cache.
+    fields = json.loads(cache.cached((source, source.flags, context, layout), compute))
     return Module(**{**fields, "binary": base64.b64decode(fields["binary"])})
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from kbench.model.outcome import KernelReport
-from kbench_backends.compilers import amdgcn, cpp, cubin, hipcc, nvrtc, sass
+from kbench_backends.compilers import amdgcn, cpp, cubin, diagnostics, hipcc, nvrtc, sass
 from kbench_backends.compilers.problems import CompileProblem
 from kbench_backends.compilers.targets import is_amd
 
@@ -22,13 +22,24 @@ def report(source: cpp.SourceCode, name: str, architecture: str) -> KernelReport
     """Report on the kernel with this symbol or name expression, without dynamic shared memory."""
     built = module(source, architecture)
     symbol = built.symbols.get(name, name)
-    bare = KernelReport(name, architecture, built.toolchain, binary=built.binary, note=built.note)
     if is_amd(architecture):
-        _require(symbol, amdgcn.kernel_symbols(built.text))
-        return amdgcn.with_assembly(bare, built.text, symbol)
-    _require(symbol, re.findall(r"Compiling entry function '(.+?)'", built.text))
+        symbols = amdgcn.kernel_symbols(built.assembly)
+    else:
+        symbols = re.findall(r"Compiling entry function '(.+?)'", built.log)
+    _require(symbol, symbols)
+    names = {each: each for each in symbols} | {each: text for text, each in built.symbols.items()}
+    bare = KernelReport(
+        name,
+        architecture,
+        built.toolchain,
+        binary=built.binary,
+        note=built.note,
+        warnings=diagnostics.warnings(built.log, symbol, names),
+    )
+    if is_amd(architecture):
+        return amdgcn.with_assembly(bare, built.assembly, symbol)
     return cubin.with_disassembly(
-        sass.with_ptxas_log(bare, built.text, symbol), built.binary, symbol
+        sass.with_ptxas_log(bare, built.log, symbol), built.binary, symbol
     )
 
 

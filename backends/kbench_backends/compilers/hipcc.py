@@ -58,12 +58,13 @@ def _compile(hipcc: str, toolchain: str, source: cpp.SourceCode, architecture: s
         result = tools.run(command, env=_ENVIRONMENT)
         if result.returncode and _UNKNOWN_TARGET.search(result.stderr):
             raise CannotReport(f"{toolchain} does not know {architecture}. {_ADVICE}")
+        log = result.stderr.replace(f"{name}/", "")
         if result.returncode:
-            raise cpp.failure("hipcc", result.stderr.replace(f"{name}/", ""))
-        return _collect(folder, toolchain, source)
+            raise cpp.failure("hipcc", log)
+        return _collect(folder, toolchain, source, log)
 
 
-def _collect(folder: Path, toolchain: str, source: cpp.SourceCode) -> cpp.Module:
+def _collect(folder: Path, toolchain: str, source: cpp.SourceCode, log: str) -> cpp.Module:
     listings = sorted(folder.glob("*amdgcn*.s"))
     if not listings:
         raise CannotReport(f"{toolchain} wrote no assembly")
@@ -79,7 +80,7 @@ def _collect(folder: Path, toolchain: str, source: cpp.SourceCode) -> cpp.Module
             f"compiled with HIP's header for {' and '.join(translated)}, which ROCm lacks. "
             "To run there, include HIP's under #ifdef __HIPCC__"
         )
-    return cpp.Module(toolchain, binary, assembly, symbols, note)
+    return cpp.Module(toolchain, binary, log, symbols, assembly, note)
 
 
 def _unit(source: cpp.SourceCode) -> str:

@@ -41,7 +41,7 @@ def _report(tuner: Any) -> KernelReport:
     (description,) = (path for path in folder.glob("*.json") if not path.name.startswith("__grp__"))
     metadata = json.loads(description.read_text())
     asm: dict[str, str | bytes] = {}
-    for kind in ("cubin", "hsaco", "ptx", "amdgcn"):
+    for kind in ("cubin", "hsaco", "ptx", "llir", "amdgcn"):
         if (path := description.with_suffix(f".{kind}")).exists():
             asm[kind] = path.read_bytes() if kind in ("cubin", "hsaco") else path.read_text()
     return triton_report.from_parts({**metadata, "target": GPUTarget(**metadata["target"])}, asm)

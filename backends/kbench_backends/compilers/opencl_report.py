@@ -6,6 +6,7 @@ from typing import Any
 
 from kbench.model.compiling import OPENCL
 from kbench.model.outcome import KernelReport
+from kbench_backends.compilers import diagnostics
 from kbench_backends.compilers.patching import replacing
 
 
@@ -79,4 +80,16 @@ def _report(
         shared_bytes=ask(cl.kernel_work_group_info.LOCAL_MEM_SIZE),
         # PoCL answers with one constant for every kernel.
         private_bytes=None if is_pocl else ask(cl.kernel_work_group_info.PRIVATE_MEM_SIZE),
+        warnings=_warnings(kernel, device),
     )
+
+
+def _warnings(kernel: Any, device: Any) -> tuple[str, ...]:
+    import pyopencl as cl
+
+    try:
+        log = kernel.program.get_build_info(device, cl.program_build_info.LOG)
+        names = kernel.program.get_info(cl.program_info.KERNEL_NAMES).split(";")
+    except cl.Error:
+        return ()
+    return diagnostics.warnings(log, kernel.function_name, {name: name for name in names})

@@ -1,6 +1,7 @@
 """Runs an OpenCL launcher on the local driver, whose compiler is the only one there is."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,8 @@ class OpenClSession(StandInSession):
         super().__init__()
         self._is_filled = True
         self._binaries: dict[Any, bytes | None] = {}
+        # A program from PyOpenCL's cache or NVIDIA's has no build log. PoCL's cache keeps it.
+        os.environ.update(PYOPENCL_NO_CACHE="1", CUDA_CACHE_DISABLE="1")
         self.handles["queue"] = _queue()
         self.patches.enter_context(opencl_report.watching(self._launched, lambda: self._is_filled))
         self.patches.enter_context(self._watching_reads())

@@ -1,13 +1,12 @@
 """The report of a kernel that Triton has compiled."""
 
 import contextlib
-import io
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from kbench.model.outcome import KernelReport
-from kbench_backends.compilers import amdgcn, cache, cubin, sass
+from kbench_backends.compilers import amdgcn, cubin, diagnostics, sass, triton_log
 from kbench_backends.compilers.patching import replacing
 
 _reports: dict[str, KernelReport] = {}
@@ -52,31 +51,21 @@ def _read(metadata: Mapping[str, Any], asm: Mapping[str, Any]) -> KernelReport:
     architecture = f"sm_{target.arch}" if target.backend == "cuda" else str(target.arch)
     block = (metadata["num_warps"] * metadata.get("warp_size", target.warp_size), 1, 1)
     found = KernelReport(name, architecture, f"Triton {triton.__version__}", block=block)
+    log = triton_log.log(metadata, asm) or ""
+    found = replace(found, warnings=diagnostics.warnings(log, name))
     if "cubin" in asm:
         found = cubin.with_resources(replace(found, binary=asm["cubin"]), asm["cubin"], name)
         found = cubin.with_disassembly(found, asm["cubin"], name)
-        if found.private_bytes and "ptx" in asm:
-            found = replace(found, spill_bytes=_spill_bytes(found, metadata, asm["ptx"]))
+        if found.private_bytes:
+            found = replace(found, spill_bytes=_spill_bytes(found, log))
     else:
         found = replace(found, binary=asm.get("hsaco"))
         found = amdgcn.with_assembly(found, asm.get("amdgcn", ""), name)
     return replace(found, shared_bytes=(found.shared_bytes or 0) + metadata["shared"])
 
 
-def _spill_bytes(found: KernelReport, metadata: Mapping[str, Any], ptx: str) -> int | None:
-    """Triton discards ptxas's log, so have it assemble the kernel again and show it."""
-    import triton
-
-    def assemble() -> str:
-        target = metadata["target"]
-        backend = triton.compiler.make_backend(target)
-        keys = ("enable_fp_fusion", "ptx_options")
-        options = backend.parse_options({key: metadata[key] for key in keys if key in metadata})
-        with triton.knobs.nvidia.scope(), contextlib.redirect_stdout(io.StringIO()) as log:
-            triton.knobs.nvidia.dump_ptxas_log = True
-            backend.make_cubin(ptx, dict(metadata), options, target.arch)
-        return log.getvalue()
-
-    again = sass.with_ptxas_log(found, cache.cached(metadata["hash"], assemble), found.name)
-    is_same = (again.registers, again.private_bytes) == (found.registers, found.private_bytes)
-    return again.spill_bytes if is_same else None
+def _spill_bytes(found: KernelReport, log: str) -> int | None:
+    """The log may be of a second compilation, so it counts only if that made the same kernel."""
+    logged = sass.with_ptxas_log(found, log, found.name)
+    is_same = (logged.registers, logged.private_bytes) == (found.registers, found.private_bytes)
+    return logged.spill_bytes if is_same else None

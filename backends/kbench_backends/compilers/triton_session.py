@@ -10,7 +10,7 @@ import torch
 
 from kbench.model.case import Input
 from kbench.model.dtypes import DType
-from kbench_backends.compilers import fake_torch, triton_report
+from kbench_backends.compilers import fake_torch, triton_log, triton_report
 from kbench_backends.compilers.capture import StandInSession, check_shape
 from kbench_backends.compilers.patching import Inert, replacing
 from kbench_backends.compilers.problems import BuildFailed, CannotReport, DoesNotFit
@@ -32,6 +32,7 @@ class TritonSession(StandInSession):
         stand_in = stand_in_driver(target)
         for patch in (
             replacing(driver, _active=stand_in, _default=stand_in),
+            triton_log.keeping(stand_in.get_current_target().backend),
             triton_report.watching(self._launched),
             replacing(CompiledKernel, _init_handles=self._loading(CompiledKernel._init_handles)),
             replacing(Autotuner, run=_trying_every_configuration(Autotuner.run)),

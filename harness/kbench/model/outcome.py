@@ -160,6 +160,7 @@ class KernelReport:
     binary: bytes | None = field(default=None, repr=False)
     configuration: str | None = None  # It names an autotuner's option, if no device picked one.
     note: str | None = None  # It says why figures are absent, or may differ on a device.
+    warnings: tuple[str, ...] = ()  # They are the compiler's, with one line for each.
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,8 @@ def _details(kernel: KernelReport) -> Iterator[Text]:
     for text, style in ((", ".join(launch), "dim"), (mix, "dim"), (kernel.note, "yellow")):
         if text:
             yield from wrap(visible(text), _INDENT, style=style)
+    for warning in kernel.warnings:
+        yield from wrap(f"warning: {visible(warning)}", _INDENT, f"{_INDENT}  ", "yellow")
 
 
 def _shape(sizes: tuple[int, ...]) -> str:
@@ -111,8 +113,9 @@ def _footer(rows: Sequence[CompileRow]) -> Iterator[Text]:
         yield from wrap(_LEGEND, style="dim")
     statuses = ["failed" if row.failed else row.status for row in rows]
     words = tally(statuses, ("compiled", "skipped", "failed"))
-    spilling = sum(row.spills for row in rows)
-    yield Text(
-        f"{words}; {spilling} with spills." if spilling else f"{words}.",
-        "bold red" if "failed" in statuses else "bold",
-    )
+    counts = {
+        "spills": sum(row.spills for row in rows),
+        "warnings": sum(any(kernel.warnings for kernel in row.kernels) for row in rows),
+    }
+    remarks = (f"{number} with {what}" for what, number in counts.items() if number)
+    yield Text(f"{'; '.join((words, *remarks))}.", "bold red" if "failed" in statuses else "bold")

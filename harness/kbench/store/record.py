@@ -114,7 +114,7 @@ def _kernel(kernel: KernelReport, artifacts: list[Object]) -> Json:
     }
     artifacts += filter(None, files.values())
     entry |= {name: file.reference if file else None for name, file in files.items()}
-    return without_empty(**{**entry, "mix": dict(kernel.mix or {})})
+    return without_empty(**{**entry, "mix": dict(kernel.mix or {}), "warnings": [*kernel.warnings]})
 
 
 def _correctness(row: Row, comparator: str) -> Json | None:

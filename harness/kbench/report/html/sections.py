@@ -107,12 +107,13 @@ def _compile_table(rows: Sequence[Row]) -> Table | None:
             *("" if (n := getattr(kernel, name)) is None else str(n) for name in _COMPILE_FIGURES),
             ", ".join(f"{number} {kind}" for kind, number in (kernel.mix or {}).items() if number),
             "; ".join(filter(None, (kernel.toolchain, kernel.configuration, kernel.note))),
+            "; ".join(kernel.warnings),
         )
         for row in rows
         for kernel in row.kernels
     ]
     names = (Column(title, right=False) for title in ("case", "implementation", "kernel"))
-    notes = (Column(title, right=False) for title in ("mix", "notes"))
+    notes = (Column(title, right=False) for title in ("mix", "notes", "warnings"))
     columns = (*names, *map(Column, _COMPILE_FIGURES.values()), *notes)
     return Table(columns, tuple(map(TableRow, lines))).without_empty_columns() if lines else None
 
