@@ -124,12 +124,28 @@ def test_the_mix_accounts_for_every_instruction(target):
     assert only("triton", target, "plain")["mix"]["matrix"] == 0
 
 
+def test_occupancy_counts_the_launchs_block_and_dynamic_shared_memory():
+    nvidia, amd = (only("cupy", target, "dynamic_shared")["occupancy"] for target in (NVIDIA, AMD))
+    limit = {"limited_by": ["shared_memory"]}
+    assert nvidia == {"unit": "SM", "blocks": 3, "warps": 24, "fraction": 0.375, **limit}
+    assert amd == {
+        "unit": "CU",
+        "blocks": 1,
+        "warps": 4,
+        "fraction": 0.125,
+        "waves_per_simd": 1,
+        **limit,
+    }
+    assert only("cupy", NVIDIA, "templated")["barriers"] == 1
+    assert only("triton", NVIDIA, "multiplies")["barriers"] == 1
+
+
 def test_opencl_gives_only_what_its_driver_tells():
     found = by_name(
         rows(compile_("opencl", ["plain", "too_much_shared"], "--target=opencl", "--json"))
     )
     (kernel,) = found["plain"]["kernels"]
-    assert kernel["shared_bytes"] == 256 and "registers" not in kernel
+    assert kernel["shared_bytes"] == 256 and not {"registers", "occupancy"} & kernel.keys()
     assert found["too_much_shared"]["status"] == "resource_exceeded"
 
 

@@ -1,7 +1,7 @@
 """Reads the assembly that LLVM writes for AMD GPUs."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import mix
@@ -33,6 +33,16 @@ _classify = mix.Classifier(
 )
 
 
+@dataclass(frozen=True)
+class Allocation:
+    """What a kernel asks of the hardware for each wave. That can be more than it uses."""
+
+    registers: int
+    scalar_registers: int
+    wave_size: int
+    is_wgp: bool
+
+
 def with_assembly(report: KernelReport, assembly: str, symbol: str) -> KernelReport:
     """Add the figures of one kernel of a module. Only static shared memory is counted."""
     functions = _reachable(assembly, symbol)
@@ -48,6 +58,7 @@ def with_assembly(report: KernelReport, assembly: str, symbol: str) -> KernelRep
         report,
         listing=listing,
         registers=metadata.get("vgpr_count"),
+        scalar_registers=metadata.get("sgpr_count"),
         spill_bytes=_spill_bytes(listing, private, metadata.get("vgpr_spill_count")),
         shared_bytes=metadata.get("group_segment_fixed_size"),
         private_bytes=private,
@@ -56,6 +67,16 @@ def with_assembly(report: KernelReport, assembly: str, symbol: str) -> KernelRep
         mix=mix.count(kind for _, kind in classes),
         widest_global_access_bytes=max(filter(None, widths), default=None),
     )
+
+
+def allocation(listing: str) -> Allocation | None:
+    """Read a report's listing. Only its kernel has these lines, not the functions that it calls."""
+    counts = dict(re.findall(r"^; Num([SV])GPRsForWavesPerEU: (\d+)$", listing, re.MULTILINE))
+    if len(counts) < 2:
+        return None
+    wave_size = 32 if ".amdhsa_wavefront_size32 1" in listing else 64
+    is_wgp = ".amdhsa_workgroup_processor_mode 1" in listing
+    return Allocation(int(counts["V"]), int(counts["S"]), wave_size, is_wgp)
 
 
 def kernel_symbols(assembly: str) -> list[str]:

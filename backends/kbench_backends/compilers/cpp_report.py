@@ -7,6 +7,7 @@ from functools import cache
 
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import amdgcn, cpp, cubin, diagnostics, hipcc, nvrtc, sass
+from kbench_backends.compilers.occupancy_report import with_occupancy
 from kbench_backends.compilers.problems import CompileProblem
 from kbench_backends.compilers.targets import is_amd
 
@@ -55,7 +56,9 @@ def launched(
     static: KernelReport, grid: Sequence[int], block: Sequence[int], dynamic_bytes: int
 ) -> KernelReport:
     shared = None if static.shared_bytes is None else static.shared_bytes + int(dynamic_bytes)
-    return replace(static, grid=_padded(grid), block=_padded(block), shared_bytes=shared)
+    return with_occupancy(
+        replace(static, grid=_padded(grid), block=_padded(block), shared_bytes=shared)
+    )
 
 
 def _padded(sizes: Sequence[int]) -> tuple[int, ...]:

@@ -22,27 +22,31 @@ _INSTANTIATION = re.compile(
     r"""\s+(?:detected during )?instantiation of (?:\w+ )?"(.+?)"(?: at line .*)?$"""
     r"|\S.*: note: in instantiation of .*?'(.+)' requested here"
 )
+_QUOTED_SOURCE = re.compile(r"^.*\n[ \t|~]*\^[ \t~]*$", re.MULTILINE)  # A caret is under it.
 # OpenCL drivers save the source under a name that is new in each build.
 _TEMPORARY_SOURCE = re.compile(r"(?:/[^\s:'\"=]+)*/?\b(?:tempfile[_-]\w+|OCL\w+)\.cl\b")
 _FOLDERS = re.compile(r"(?<![\w.])/(?:[^\s/:'\"]+/)+(?=[^\s/:]+:\d)")
 
 
 def warnings(log: str, symbol: str, kernels: Mapping[str, str] | None = None) -> tuple[str, ...]:
-    """One kernel's warnings: those that name it, and those that name no kernel of its module.
+    """One kernel's warnings: those that name it, then those that name no kernel of its module.
 
     `kernels` maps each symbol in the module to its name in the source.
     """
-    own = []
+    own, common = [], []
     for text in dict.fromkeys(_warnings(log)):
         named = [other for other, name in (kernels or {}).items() if _names(text, other, name)]
-        if symbol in named or not named:
+        if symbol in named:
             own.append(text)
-    return tuple(at_most(own, _MOST_WARNINGS))
+        elif not named:
+            common.append(text)
+    return tuple(at_most([*own, *common], _MOST_WARNINGS))
 
 
 def _warnings(log: str) -> Iterator[str]:
     text, use = None, ""
-    for line in visible_lines(_FOLDERS.sub("", _TEMPORARY_SOURCE.sub("kernel.cl", log))):
+    log = _FOLDERS.sub("", _TEMPORARY_SOURCE.sub("kernel.cl", _QUOTED_SOURCE.sub("", log)))
+    for line in visible_lines(log):
         if found := _warning(line):
             yield from [text + use] if text else ()
             text, use = found, ""

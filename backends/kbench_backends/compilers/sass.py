@@ -81,6 +81,7 @@ def with_ptxas_log(report: KernelReport, log: str, symbol: str) -> KernelReport:
             spill_bytes=sum(map(int, spills)),
             shared_bytes=_number(r"(\d+) bytes smem", used[0]) or 0,  # ptxas omits a zero.
             private_bytes=_number(r"(\d+) bytes cumulative stack", used[0]) or frame,
+            barriers=_number(r"used (\d+) barriers", used[0]),
         )
     return report
 
@@ -102,6 +103,10 @@ def with_resource_usage(report: KernelReport, usage: str, symbol: str) -> Kernel
         shared_bytes=shared - reserved if shared >= reserved else shared,
         private_bytes=private,
     )
+
+
+def uses_tensor_memory(listing: str) -> bool:
+    return re.search(r"\b(UTCATOMSWS|UTC[A-Z]*MMA|LDTM|STTM)\b", listing) is not None
 
 
 def _opcodes(listing: str) -> list[list[str]]:

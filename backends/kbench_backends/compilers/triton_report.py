@@ -7,6 +7,7 @@ from typing import Any
 
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import amdgcn, cubin, diagnostics, sass, triton_log
+from kbench_backends.compilers.occupancy_report import with_occupancy
 from kbench_backends.compilers.patching import replacing
 
 _reports: dict[str, KernelReport] = {}
@@ -56,16 +57,17 @@ def _read(metadata: Mapping[str, Any], asm: Mapping[str, Any]) -> KernelReport:
     if "cubin" in asm:
         found = cubin.with_resources(replace(found, binary=asm["cubin"]), asm["cubin"], name)
         found = cubin.with_disassembly(found, asm["cubin"], name)
-        if found.private_bytes:
-            found = replace(found, spill_bytes=_spill_bytes(found, log))
+        found = _with_ptxas_log(found, log)
     else:
         found = replace(found, binary=asm.get("hsaco"))
         found = amdgcn.with_assembly(found, asm.get("amdgcn", ""), name)
-    return replace(found, shared_bytes=(found.shared_bytes or 0) + metadata["shared"])
+    found = replace(found, shared_bytes=(found.shared_bytes or 0) + metadata["shared"])
+    return with_occupancy(found, metadata.get("tmem_size"))
 
 
-def _spill_bytes(found: KernelReport, log: str) -> int | None:
+def _with_ptxas_log(found: KernelReport, log: str) -> KernelReport:
     """The log may be of a second compilation, so it counts only if that made the same kernel."""
     logged = sass.with_ptxas_log(found, log, found.name)
-    is_same = (logged.registers, logged.private_bytes) == (found.registers, found.private_bytes)
-    return logged.spill_bytes if is_same else None
+    if (logged.registers, logged.private_bytes) != (found.registers, found.private_bytes):
+        return found
+    return replace(found, spill_bytes=logged.spill_bytes, barriers=logged.barriers)

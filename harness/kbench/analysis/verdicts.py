@@ -66,7 +66,7 @@ def changed_peak(base: int | None, head: int | None) -> tuple[str, ...]:
 
 
 def changed_kernels(base: Sequence[KernelReport], head: Sequence[KernelReport]) -> tuple[str, ...]:
-    """Changes in registers, spills and shared memory. A figure that a side lacks is no change."""
+    """Changes in registers, spills, shared memory and occupancy, where both sides have them."""
     if not base or not head:
         return ()
     before, after = _by_name(base), _by_name(head)
@@ -90,6 +90,8 @@ def _by_name(reports: Sequence[KernelReport]) -> dict[str, KernelReport]:
 
 def _changed_figures(base: KernelReport, head: KernelReport) -> tuple[str, ...]:
     pairs = {label: (getattr(base, key), getattr(head, key)) for key, label in _FIGURES.items()}
+    if base.occupancy and head.occupancy:
+        pairs["computed occupancy"] = base.occupancy.percent, head.occupancy.percent
     return tuple(
         f"{label} {old} -> {new}"
         for label, (old, new) in pairs.items()

@@ -140,6 +140,28 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
+class Occupancy:
+    """The most of a kernel that one processor can hold at once. It is computed, not measured."""
+
+    unit: str  # It is SM, CU, or WGP for a pair of compute units.
+    blocks: int
+    warps: int  # On AMD they are waves.
+    fraction: float  # It is a share of the most warps that the unit can hold.
+    limited_by: tuple[str, ...]  # Each of these resources has no room for another block.
+    waves_per_simd: int | None = None  # It is given on AMD, for the fullest SIMD.
+    note: str | None = None
+
+    @property
+    def percent(self) -> str:
+        return f"{100 * self.fraction:.3g}%"
+
+    @property
+    def limits(self) -> str:
+        warps = "warps" if self.waves_per_simd is None else "waves"
+        return ", ".join(self.limited_by).replace("_", " ").replace("warps", warps)
+
+
+@dataclass(frozen=True)
 class KernelReport:
     """The compiler's account of one kernel. A figure that the toolchain did not give is None."""
 
@@ -161,6 +183,9 @@ class KernelReport:
     configuration: str | None = None  # It names an autotuner's option, if no device picked one.
     note: str | None = None  # It says why figures are absent, or may differ on a device.
     warnings: tuple[str, ...] = ()  # They are the compiler's, with one line for each.
+    scalar_registers: int | None = None  # It is given on AMD, for each wave.
+    barriers: int | None = None  # It is given on NVIDIA, for each block.
+    occupancy: Occupancy | None = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from kbench.report.terminal import (
     wrap,
     write,
 )
-from kbench.text import tally, visible, visible_lines
+from kbench.text import count, tally, visible, visible_lines
 
 _COLUMNS = {
     "registers": "registers",
@@ -33,7 +33,8 @@ _LEAST_FIGURE = 6
 _INDENT = " " * 6
 _LEGEND = (
     "Sizes are in bytes; widest is the widest global access. Counts are static: a loop counts "
-    "once. A dash is a figure that the toolchain does not give."
+    "once. Occupancy is the computed share of a processor's warps that can be resident. A dash is "
+    "a figure that the toolchain does not give."
 )
 
 
@@ -46,7 +47,8 @@ def print_compile_rows(rows: Sequence[CompileRow], file: TextIO) -> None:
 
 def _op(rows: Sequence[CompileRow]) -> Iterator[Text]:
     entries = tuple(_entry(kernel) for row in rows for kernel in row.kernels)
-    table = Table((Column("", right=False, gap=4), *map(Column, _COLUMNS.values())), entries)
+    titles = (*_COLUMNS.values(), "occupancy")
+    table = Table((Column("", right=False, gap=4), *map(Column, titles)), entries)
     widths = [max(width, _LEAST_FIGURE) for width in column_widths(table)[1:]]
     drawn = iter(draw_table(table, [WIDTH - table_width(table, widths), *widths]))
     yield from wrap(visible(rows[0].op), style="bold underline")
@@ -62,7 +64,8 @@ def _op(rows: Sequence[CompileRow]) -> Iterator[Text]:
 
 def _entry(kernel: KernelReport) -> TableRow:
     figures = ("-" if (value := getattr(kernel, key)) is None else str(value) for key in _COLUMNS)
-    return TableRow((kernel.name, *figures), "bold yellow" if kernel.spill_bytes else "")
+    share = kernel.occupancy.percent if kernel.occupancy else "-"
+    return TableRow((kernel.name, *figures, share), "bold yellow" if kernel.spill_bytes else "")
 
 
 def _row(row: CompileRow) -> Iterator[Text]:
@@ -82,11 +85,25 @@ def _details(kernel: KernelReport) -> Iterator[Text]:
     launch += [f"autotuned: {kernel.configuration}"] if kernel.configuration else []
     # A no-break space would not survive ASCII, so each count is tied to its class by "=".
     mix = " ".join(f"{kind}={number}" for kind, number in (kernel.mix or {}).items() if number)
-    for text, style in ((", ".join(launch), "dim"), (mix, "dim"), (kernel.note, "yellow")):
+    lines = ((", ".join(launch), "dim"), *_occupancy(kernel), (mix, "dim"), (kernel.note, "yellow"))
+    for text, style in lines:
         if text:
             yield from wrap(visible(text), _INDENT, style=style)
     for warning in kernel.warnings:
         yield from wrap(f"warning: {visible(warning)}", _INDENT, f"{_INDENT}  ", "yellow")
+
+
+def _occupancy(kernel: KernelReport) -> Iterator[tuple[str | None, str]]:
+    if (found := kernel.occupancy) is None:
+        return
+    if not found.blocks:
+        yield f"no block fits, so the launch would fail: limited by {found.limits}", "bold yellow"
+        return
+    warps = count(found.warps, "warp" if found.waves_per_simd is None else "wave")
+    held = f"{count(found.blocks, 'block')} and {warps} per {found.unit}"
+    held += f", {found.waves_per_simd} per SIMD" if found.waves_per_simd else ""
+    yield f"{held}; limited by {found.limits}", "dim"
+    yield found.note, "yellow"
 
 
 def _shape(sizes: tuple[int, ...]) -> str:

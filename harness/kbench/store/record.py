@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from kbench.model.outcome import KernelReport, Outcome, Timing, has_time
 from kbench.model.rows import Row
 from kbench.stats.intervals import quantile
+from kbench.store.codec import encode
 from kbench.store.digests import API_VERSION, Json, Object, pretty
 from kbench.store.naming import clip, labels, without_empty
 
@@ -114,7 +115,8 @@ def _kernel(kernel: KernelReport, artifacts: list[Object]) -> Json:
     }
     artifacts += filter(None, files.values())
     entry |= {name: file.reference if file else None for name, file in files.items()}
-    return without_empty(**{**entry, "mix": dict(kernel.mix or {}), "warnings": [*kernel.warnings]})
+    entry |= {"warnings": list(kernel.warnings), "occupancy": encode(kernel.occupancy)}
+    return without_empty(**{**entry, "mix": dict(kernel.mix or {})})
 
 
 def _correctness(row: Row, comparator: str) -> Json | None:

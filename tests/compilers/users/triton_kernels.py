@@ -151,3 +151,9 @@ _tuned_product = triton.autotune(
 
 def autotuned_past_the_limit(x, out):
     _tuned_product[(1,)](x.half(), x.half(), out, 4096)
+
+
+def asks_the_impossible(x, out):
+    is_amd = triton.runtime.driver.active.get_current_target().backend == "hip"
+    wish = {"waves_per_eu": 16} if is_amd else {"maxnreg": 8}
+    double[(16,)](x, out, x.numel(), BLOCK=1024, **wish)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kbench.model.case import REFERENCE
-from kbench.model.outcome import Ceilings
+from kbench.model.outcome import Ceilings, Occupancy
 from kbench.model.rows import Row, Run
 from kbench.report.html.chart import Chart
 from kbench.report.html.distribution import Distribution, distribution
@@ -105,6 +105,7 @@ def _compile_table(rows: Sequence[Row]) -> Table | None:
             row.implementation,
             f"{kernel.name} for {kernel.target}",
             *("" if (n := getattr(kernel, name)) is None else str(n) for name in _COMPILE_FIGURES),
+            _occupancy(kernel.occupancy),
             ", ".join(f"{number} {kind}" for kind, number in (kernel.mix or {}).items() if number),
             "; ".join(filter(None, (kernel.toolchain, kernel.configuration, kernel.note))),
             "; ".join(kernel.warnings),
@@ -113,9 +114,17 @@ def _compile_table(rows: Sequence[Row]) -> Table | None:
         for kernel in row.kernels
     ]
     names = (Column(title, right=False) for title in ("case", "implementation", "kernel"))
-    notes = (Column(title, right=False) for title in ("mix", "notes", "warnings"))
+    notes = (
+        Column(title, right=False) for title in ("computed occupancy", "mix", "notes", "warnings")
+    )
     columns = (*names, *map(Column, _COMPILE_FIGURES.values()), *notes)
     return Table(columns, tuple(map(TableRow, lines))).without_empty_columns() if lines else None
+
+
+def _occupancy(found: Occupancy | None) -> str:
+    if found is None:
+        return ""
+    return "; ".join(filter(None, (f"{found.percent}, limited by {found.limits}", found.note)))
 
 
 def _environment(run: Run) -> dict[str, str]:
