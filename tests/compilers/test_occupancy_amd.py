@@ -46,10 +46,12 @@ def test_waves_are_those_of_tritons_llvm(target):
         kernels = [*steps(target), *mixtures(target, 50)]
     else:
         kernels = [Kernel(vgprs=n) for n in (65, 81, 97, 121, 169, 241)]
-        kernels += [*(Kernel(128, lds=n) for n in (11_264, 11_521)), *mixtures(target, 10)]
+        kernels += [*(Kernel(128, lds=n) for n in (10_241, 11_264)), *mixtures(target, 10)]
     reports = [llvm.compiled(target, kernel) for kernel in kernels]
     verdicts = Counter(map(llvm.verdict, reports))
     print(target, dict(verdicts))
+    # LLVM pads registers up to its own figure, which would bring one of ours that is too high down.
+    assert not any(report.occupancy.note for report in reports)
     assert verdicts.keys() <= {"equal", "whole blocks", "LDS step"}
     assert verdicts["equal"] > 0.6 * len(reports)
     assert len({report.occupancy.waves_per_simd for report in reports}) >= 5

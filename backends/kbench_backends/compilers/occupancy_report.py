@@ -40,8 +40,8 @@ def _on_amd(report: KernelReport, threads: int, registers: int, shared: int) -> 
     padded = holding(asked.registers, asked.scalar_registers, shared)
     if padded.blocks >= used.blocks:
         return used
-    note = f"the compiler reserves {asked.registers} registers, to cap the waves per SIMD"
-    return replace(padded, note=note if asked.registers > registers else None)
+    reserved = f"{asked.registers} vector and {asked.scalar_registers} scalar registers"
+    return replace(padded, note=f"the compiler reserves {reserved}, to cap the waves per SIMD")
 
 
 def _tensor_memory(found: Occupancy, columns: int | None, listing: str) -> str | None:
