@@ -8,6 +8,7 @@ _BENCHMARKS = (
     "bench_call",
     "large_case",
     "cpu_timer",
+    "kernel_timer",
     "cpu_kernels",
     "history_speed",
     "intervals",

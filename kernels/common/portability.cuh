@@ -40,11 +40,11 @@ struct BFloat16 {
   unsigned short bits;
 };
 
-DEVICE float to_float(float value) { return value; }
+[[maybe_unused]] DEVICE float to_float(float value) { return value; }
 
-DEVICE float to_float(BFloat16 value) { return __uint_as_float((unsigned)value.bits << 16); }
+[[maybe_unused]] DEVICE float to_float(BFloat16 value) { return __uint_as_float((unsigned)value.bits << 16); }
 
-DEVICE float to_float(Half value) {
+[[maybe_unused]] DEVICE float to_float(Half value) {
 #if defined(__CUDA_ARCH__) && !defined(__HIP__)
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));

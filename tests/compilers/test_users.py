@@ -47,6 +47,7 @@ CUPY = {
     "forgets_to_opt_in": ("resource_exceeded", "max_dynamic_shared_size_bytes"),
     "too_much_shared": ("resource_exceeded", "sm_90 has 232448"),
     "too_much_static_shared": ("resource_exceeded", "static shared memory"),
+    "too_many_registers": ("resource_exceeded", "registers for each of 1024 threads"),
     "wide_block": ("runtime_error", "allows 1024"),
     "wrong_name": ("runtime_error", "no kernel 'thrice'"),
     "broken": ("compile_error", "nowhere"),

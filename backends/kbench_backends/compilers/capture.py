@@ -9,7 +9,7 @@ from kbench.engine.compiling import CompileSession
 from kbench.model.case import Input
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import fake_torch
-from kbench_backends.compilers.problems import CompileProblem
+from kbench_backends.compilers.problems import CompileProblem, DoesNotFit
 from kbench_backends.compilers.targets import TARGETS, Target
 
 
@@ -20,6 +20,11 @@ def check_shape(target: Target, report: KernelReport) -> None:
         raise CompileProblem(
             f"{report.name} has blocks of {x * y * z} threads; "
             f"{target.name} allows {target.threads_per_block}"
+        )
+    if (found := report.occupancy) and not found.blocks and "registers" in found.limited_by:
+        raise DoesNotFit(
+            f"{report.name} needs {report.registers} registers for each of {x * y * z} threads, "
+            f"which is more than {target.name} has; use a smaller block, or __launch_bounds__"
         )
     x, y, z = report.grid or (1, 1, 1)
     if not target.is_amd and (x >= 1 << 31 or max(y, z) > 65535):

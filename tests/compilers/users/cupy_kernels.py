@@ -97,6 +97,10 @@ def spills(x, out):
     MODULE.get_function("hoard")((1,), (1024,), (x, out))
 
 
+def too_many_registers(x, out):
+    cp.RawKernel(SOURCE.replace("__launch_bounds__(1024)", ""), "hoard")((1,), (1024,), (x, out))
+
+
 def private_table(x, out):
     MODULE.get_function("table")((1,), (64,), (x.view(np.int32), out))
 
