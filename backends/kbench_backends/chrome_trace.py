@@ -22,6 +22,8 @@ _ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")  # ROCm's traces use CUDA's 
 _ON_HOST = ("cuda_runtime", "cuda_driver")
 # A fill of no bytes and an empty graph rightly leave no record, so only these must have one.
 _LAUNCHES_A_KERNEL = re.compile("Launch(Cooperative)?Kernel")
+# These give a grid in threads, and not in blocks. ROCm's matrix libraries launch with them.
+_COUNT_THREADS = ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel")
 
 
 class ChromeTrace:
@@ -34,13 +36,14 @@ class ChromeTrace:
         # Some drivers now and then give a record no times.
         timed = (e for e in events if e.get("cat") in _ON_DEVICE and e["ts"] > 0)
         self._device = sorted(timed, key=_correlation)
+        self._launchers = {_correlation(event): event for event in self._host}
         recorded = set(map(_correlation, self._device))
         launched = (_correlation(e) for e in self._host if _LAUNCHES_A_KERNEL.search(e["name"]))
         self._lost = sorted(set(launched) - recorded)
 
     @property
     def activities(self) -> list[Activity]:
-        return list(map(_activity, self._device))
+        return list(map(self._activity, self._device))
 
     @property
     def lost_kernels(self) -> int:
@@ -61,21 +64,31 @@ class ChromeTrace:
             return None
         start = bisect_right(self._device, low, key=_correlation)
         stop = bisect_left(self._device, high, key=_correlation)
-        return list(map(_activity, self._device[start:stop]))
+        return list(map(self._activity, self._device[start:stop]))
+
+    def _activity(self, event: _Event) -> Activity:
+        details = event["args"]
+        return Activity(
+            event["name"],
+            _start_ns(event),
+            _end_ns(event),
+            *_shape(event, self._launchers.get(_correlation(event), event)),
+            details.get("registers per thread"),
+            details.get("shared memory"),  # ROCm's launching call has only the dynamic part.
+        )
 
 
-def _activity(event: _Event) -> Activity:
-    details = event["args"]
-    grid, block = (tuple(details[key]) if key in details else None for key in ("grid", "block"))
-    return Activity(
-        event["name"],
-        _start_ns(event),
-        _end_ns(event),
-        grid,
-        block,
-        details.get("registers per thread"),
-        details.get("shared memory"),
-    )
+def _shape(
+    event: _Event, launcher: _Event
+) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
+    """Some releases for ROCm give the grid only with the launching call, and some give zeros."""
+    details = launcher["args"] | event["args"]
+    grid, block = tuple(details.get("grid", ())), tuple(details.get("block", ()))
+    if not (grid and block and all(grid + block)):
+        return None, None
+    if launcher["name"] in _COUNT_THREADS:
+        grid = tuple(-(-threads // size) for threads, size in zip(grid, block, strict=True))
+    return grid, block
 
 
 def _correlation(event: _Event) -> int:

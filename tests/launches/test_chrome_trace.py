@@ -76,16 +76,19 @@ def test_a_graph_belongs_to_the_range_that_replayed_it_though_it_runs_after_the_
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"),
+    ("name", "kernel", "expected"),
     [
-        ("hta_multi_stream", ((8, 16, 5), (128, 1, 1), 122, 12544)),
-        ("tracelens_bert_mi300", ((141, 1, 1), (512, 1, 1), None, None)),
-        ("hta_mi250", (None, None, None, None)),
+        ("hta_multi_stream", "ampere_sgemm", ((8, 16, 5), (128, 1, 1), 122, 12544)),
+        ("tracelens_bert_mi300", "attn_fwd", ((2, 8, 1), (256, 1, 1), None, None)),
+        # The trace has 73,728 threads for this one's grid, and the next's only on the host.
+        ("tracelens_bert_mi300", "Cijk", ((288, 1, 1), (256, 1, 1), None, None)),
+        ("hta_mi250", "Cijk", ((2, 1, 1), (256, 1, 1), None, None)),
+        ("tracelens_vllm_graph", "_topk_forward", (None, None, None, None)),
     ],
 )
-def test_a_launch_has_only_the_figures_that_the_device_reported(name, expected):
+def test_a_launch_has_only_the_figures_that_the_device_reported(name, kernel, expected):
     launches = launches_of(ChromeTrace(text_of(name)).activities)
-    first = next(each for each in launches if not each.name.startswith("Mem"))
+    first = next(each for each in launches if each.name.startswith(kernel))
     assert (first.grid, first.block, first.registers, first.shared_bytes) == expected
 
 
