@@ -46,9 +46,14 @@ class ChromeTrace:
         return list(map(self._activity, self._device))
 
     @property
-    def lost_kernels(self) -> int:
-        """This many kernels were launched, and have no record."""
-        return len(self._lost)
+    def lost_at_start(self) -> int:
+        """This many kernels have no record, and were launched before anything that has one."""
+        return bisect_left(self._lost, _correlation(self._device[0]) if self._device else math.inf)
+
+    @property
+    def lost_at_end(self) -> int:
+        last = _correlation(self._device[-1]) if self._device else -math.inf
+        return len(self._lost) - bisect_right(self._lost, last)
 
     def launched_within(self, name: str) -> list[TracedCall]:
         """For each range of this name on the host, in order, what was launched while it lasted."""

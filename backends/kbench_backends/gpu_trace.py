@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from kbench_backends.chrome_trace import ChromeTrace
 
 _RANGE = "kbench.call"
 _SPARE_KERNELS, _MOST_LEAD_KERNELS = 4, 4096
+_WAIT_S, _ROCM_WAIT_S, _LONGEST_WAIT_S = 0.002, 0.05, 0.4
 _CAUSES = {
     "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES": "this user may not profile the GPU",
     "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED": "another profiler is attached",
@@ -33,6 +35,9 @@ class ProfilerHistory:
     # Before CUDA 13.1, a trace loses its first kernels, and more of them with each trace
     # (pytorch#192021). So each begins with this many that do not matter.
     lead_kernels: int = _SPARE_KERNELS
+    # ROCm delivers records late (kineto#1564), and CUDA's can seem to end after their trace
+    # (pytorch#175790). So a trace stays open for this long after its last kernel.
+    wait_s: float = _ROCM_WAIT_S if torch.version.hip else _WAIT_S
     error_code: str = ""  # The profiler prints why it cannot work only the first time.
 
 
@@ -56,16 +61,24 @@ class GpuTrace(Trace):
             work()
 
     def finish(self) -> list[TracedCall]:
-        torch.cuda.synchronize()  # A kernel's fault must not be taken for the profiler's.
+        history = self._history
+        try:
+            torch.cuda._sleep(1)  # If this has a record, the trace was not cut short.
+            torch.cuda.synchronize()
+            time.sleep(history.wait_s)
+        finally:
+            with self._quietly():
+                self._profile.__exit__(None, None, None)
         with tempfile.TemporaryDirectory() as folder, self._quietly():
-            self._profile.__exit__(None, None, None)
             file = Path(folder) / "trace.json"
             self._profile.export_chrome_trace(str(file))
             trace = ChromeTrace(file.read_bytes())
-        history = self._history
-        needed = min(trace.lost_kernels + _SPARE_KERNELS, _MOST_LEAD_KERNELS)
+        may_recover = trace.lost_at_end and history.wait_s < _LONGEST_WAIT_S
+        if may_recover:
+            history.wait_s = min(4 * history.wait_s, _LONGEST_WAIT_S)
+        needed = min(trace.lost_at_start + _SPARE_KERNELS, _MOST_LEAD_KERNELS)
         history.lead_kernels = max(history.lead_kernels, needed)
-        if not (trace.activities or trace.lost_kernels):
+        if not (trace.activities or may_recover):
             raise CannotTrace(_why_empty(history.error_code))
         calls = trace.launched_within(_RANGE)
         return calls if len(calls) == self._calls else [None] * self._calls

@@ -34,6 +34,11 @@ class OpenClTrace(Trace):
                 if hasattr(cl._cl, function):  # A build for OpenCL 1.2 has no shared memory.
                     noting = self._noting_transfers(getattr(cl._cl, function), name)
                     self._patches.enter_context(replacing(cl._cl, **{function: noting}))
+        # The host's work on mapped memory then lies within the call's span.
+        mapping = self._noting_transfers(cl.enqueue_map_buffer, "map")
+        self._patches.enter_context(replacing(cl, enqueue_map_buffer=mapping))
+        unmapping = self._noting_transfers(cl.MemoryMap.release, "unmap")
+        self._patches.enter_context(replacing(cl.MemoryMap, release=unmapping))
 
     def call(self, work: Callable[[], object]) -> None:
         self._current = []
@@ -67,9 +72,10 @@ class OpenClTrace(Trace):
 
     def _noting_transfers(self, original: Callable[..., Any], name: str) -> Callable[..., Any]:
         def transfer(*args: Any, **kwargs: Any) -> Any:
-            event = original(*args, **kwargs)
+            result = original(*args, **kwargs)
             if self._current is not None:
+                event = result[-1] if isinstance(result, tuple) else result
                 self._current.append((Activity(f"({name})", 0, 0), event))
-            return event
+            return result
 
         return transfer

@@ -49,3 +49,17 @@ class Forbidden(StandIn, Traceable):
 class Crashes(StandIn, Traceable):
     def trace(self):
         ctypes.string_at(0)
+
+
+class CrashesAtALaunch(StandIn, Traceable):
+    def trace(self):
+        (trace := _OneKernel()).call = self.fail
+        return trace
+
+    def fail(self, work):
+        ctypes.string_at(0)
+
+
+class FailsALaunch(CrashesAtALaunch):
+    def fail(self, work):
+        raise RuntimeError("unspecified launch failure")

@@ -54,6 +54,14 @@ def pauses(queue, x, out):
     _twice(queue, x, out)
 
 
+def maps(queue, x, out):
+    source, target = x.map_to_host(flags=cl.map_flags.READ), out.map_to_host()
+    time.sleep(0.002)
+    np.multiply(source, 2, out=target)
+    source.base.release(queue)
+    target.base.release(queue)
+
+
 def sometimes_more(queue, x, out):
     _calls.append(None)
     for _ in range(1 + (len(_calls) % 4 == 0)):

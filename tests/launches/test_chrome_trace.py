@@ -59,7 +59,11 @@ def figures(activities):
 @pytest.mark.parametrize("name", WHOLE)
 def test_a_real_trace_gives_its_kernels_span_and_idle_time(name):
     trace = ChromeTrace(text_of(name))
-    assert (figures(trace.activities), trace.lost_kernels) == (WHOLE[name], 0)
+    assert (figures(trace.activities), trace.lost_at_start, trace.lost_at_end) == (
+        WHOLE[name],
+        0,
+        0,
+    )
 
 
 @pytest.mark.parametrize(("name", "host_range", "expected"), RANGES)
@@ -136,4 +140,5 @@ def test_a_call_is_told_from_its_neighbours_by_correlation_and_not_by_time():
 )
 def test_a_call_is_spoilt_only_by_the_loss_of_its_own_kernels(lost, whole):
     trace = own_trace(lost)
-    assert (trace.lost_kernels, trace.launched_within("call") != [None]) == (1, whole)
+    assert (trace.launched_within("call") != [None]) == whole
+    assert (trace.lost_at_start, trace.lost_at_end) == (lost == "evict", lost == "check")

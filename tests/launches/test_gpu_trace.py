@@ -2,7 +2,9 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,6 +19,7 @@ X = torch.ones(4)
 class Cupti:
     loses_first = 0
     refusal = None
+    needs_s = waited_s = 0  # Without that long a wait, the last three records are late.
 
     def export(self, profile, path):
         profile.kineto_results.save(path)
@@ -27,7 +30,8 @@ class Cupti:
         ):
             linked = {**each, "args": {"correlation": number}}
             events.append({**linked, "cat": "cuda_runtime", "name": "cudaLaunchKernel"})
-            if number >= self.loses_first:
+            is_late = self.waited_s < self.needs_s and number >= len(operators) - 3
+            if number >= self.loses_first and not is_late:
                 events.append({**linked, "cat": "kernel", "ts": each["ts"] + 500, "dur": 2})
         Path(path).write_text(json.dumps({"traceEvents": events}))
 
@@ -46,6 +50,9 @@ def cupti(monkeypatch):
     )
     monkeypatch.setattr(torch.cuda, "_sleep", lambda cycles: X.neg())
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.setattr(
+        "kbench_backends.gpu_trace.time", SimpleNamespace(sleep=partial(setattr, fake, "waited_s"))
+    )
     monkeypatch.setattr(profiler, "_run_on_profiler_start", fake.start)
     monkeypatch.setattr(profiler.profile, "export_chrome_trace", lambda *args: fake.export(*args))
     # Torch warns here that there is no GPU, and then profiles the CPU.
@@ -71,6 +78,19 @@ def test_the_next_trace_begins_with_as_many_kernels_as_the_last_one_lost(cupti):
     history, cupti.loses_first = ProfilerHistory(), 7
     assert record(history) == [None, ["aten::sin", "aten::cos"]]
     assert None not in record(history)
+
+
+def test_the_next_trace_waits_longer_for_records_that_came_late(cupti):
+    history, cupti.needs_s = ProfilerHistory(wait_s=0.01), 0.03
+    assert record(history) == [["aten::sin"], None]
+    assert None not in record(history)
+
+
+def test_a_profiler_that_lists_launches_and_never_a_kernel_is_given_up(cupti):
+    history, cupti.loses_first = ProfilerHistory(wait_s=0.1), 10_000
+    assert record(history) == [None, None]
+    with pytest.raises(CannotTrace, match="recorded nothing"):
+        record(history)
 
 
 def test_a_forbidden_profiler_says_why_each_time_though_it_prints_that_once(cupti):

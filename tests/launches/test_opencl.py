@@ -21,7 +21,7 @@ def run(folder, names, *options):
 
 @pytest.fixture(scope="module")
 def by_kernels(tmp_path_factory):
-    names = ["mixed", "sometimes_more", "hides_work", "side_queue", "untimed_queue"]
+    names = ["mixed", "maps", "sometimes_more", "hides_work", "side_queue", "untimed_queue"]
     return run(tmp_path_factory.mktemp("kernels"), names, "--backend=opencl", "--timer=kernels")
 
 
@@ -65,6 +65,12 @@ def test_another_queue_counts_and_unseen_work_gets_no_time(by_kernels):
     assert "leaves out" in rows["hides_work"].reason
 
 
+def test_work_on_mapped_memory_is_inside_the_span(by_kernels):
+    row = by_kernels[1]["maps"]
+    assert [(each.name, each.count) for each in row.launches] == [("(map)", 2), ("(unmap)", 2)]
+    assert row.median_ns > 2e6
+
+
 def test_a_queue_without_times_is_named_and_events_still_time_it(by_kernels, by_events):
     skipped, timed = by_kernels[1]["untimed_queue"], by_events[1]["untimed_queue"]
     assert (skipped.status, timed.status, timed.launches) == ("skipped", "passed", None)
@@ -92,6 +98,7 @@ def test_a_run_is_not_resumed_under_the_other_timer(by_events):
     [
         (["--backend=cpu"], 3, "does not work on the cpu backend"),
         (["--backend=opencl", "--protocol=host"], 2, "leave out --timer kernels"),
+        (["--backend=opencl", "--protocol=kernelbench"], 2, "leave out --timer kernels"),
     ],
 )
 def test_the_timer_is_refused_where_it_cannot_work(tmp_path, options, code, words):

@@ -45,7 +45,11 @@ def run(folder, env, backend, *options, **op):
 
 @pytest.mark.parametrize(
     ("backend", "why"),
-    [("Forbidden", "this user may not profile the GPU"), ("Crashes", "crashed with SIGSEGV")],
+    [
+        ("Forbidden", "this user may not profile the GPU"),
+        ("CrashesAtALaunch", "crashed with SIGSEGV"),
+        ("FailsALaunch", "unspecified launch failure"),
+    ],
 )
 def test_a_row_without_a_profiler_is_timed_and_says_why(tmp_path, env, backend, why):
     rows, text = run(tmp_path, env, backend, sizes=(64, 128))

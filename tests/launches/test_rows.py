@@ -55,7 +55,7 @@ def test_a_backward_lists_no_operator_of_its_forward():
     x = torch.randn(64, requires_grad=True)
     run = api.bench(lambda x: x.sin(), (x,), grad="x", pass_="backward", budget=0.01)
     names = {each.name for each in run.results[0].launches}
-    assert "aten::cos" in names and "aten::sin" not in names
+    assert names == {"aten::cos", "aten::mul"}
 
 
 @pytest.mark.parametrize("form", ["table", "markdown", "html"])

@@ -1,5 +1,7 @@
 """`--timer kernels` on the simulated device, where each kernel's true start and end are known."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from kbench.engine.timing.measure import Budget, measure
@@ -15,6 +17,7 @@ class Recorded(Simulator, Traceable):
     """Its profiler is slow to start, and loses every `loses_every`-th call."""
 
     loses_every = None
+    loses_of_a_graph = 0
 
     def __init__(self):
         super().__init__()
@@ -29,8 +32,24 @@ class Recorded(Simulator, Traceable):
     def launch(self, duration, effect=None, stream=None, name="kernel"):
         stream, lengths = stream or self._current, []
         super().launch(lambda: lengths.append(duration()) or lengths[-1], effect, stream)
-        if name and self.noting is not None:
+        if lengths and name and self.noting is not None:
             self.noting.append(Activity(name, stream.idle_at - lengths[0], stream.idle_at))
+
+    def capture(self, work):
+        """Each of a replay's kernels has a record, unless the profiler loses the last few."""
+        self._graph = graph = []
+        work()
+        self._graph = None
+
+        def replay():
+            Simulator.launch(self, lambda: 0)
+            for number, duration in enumerate(graph):
+                start = self.main.idle_at
+                self.main.idle_at += duration()
+                if self.noting is not None and number < len(graph) - self.loses_of_a_graph:
+                    self.noting.append(Activity("kernel", start, self.main.idle_at))
+
+        return replay
 
 
 class _Trace(Trace):
@@ -70,7 +89,7 @@ def timed(device, subject, *how):
     return measure(sampler := sampler_of(device, subject, *how), budget=Budget()), sampler
 
 
-@pytest.mark.parametrize("protocol", ["cold", "batch", "kernelbench"])
+@pytest.mark.parametrize("protocol", ["cold", "batch"])
 def test_a_short_kernel_behind_python_reads_its_own_length(protocol):
     device = Recorded()
     found, sampler = timed(device, Known(device, 2125, python_ns=200 * US), protocol)
@@ -138,6 +157,25 @@ def test_a_call_that_the_record_does_not_explain_gets_no_time(names, loses_every
     with pytest.raises(Failure, match=f"{why}.*--timer events") as caught:
         timed(device, Scripted(device, script))
     assert caught.value.status == "skipped"
+
+
+def test_a_graph_that_loses_a_few_kernels_in_every_replay_gets_no_time():
+    device = Recorded()
+    device.loses_of_a_graph = 3
+    with pytest.raises(Failure, match="kept losing kernels"):
+        timed(device, Known(device, 50 * US), "batch")
+
+
+@pytest.mark.parametrize(("host_ns", "is_timed"), [(100 * US, True), (2 * MS, False)])
+def test_a_call_that_waits_and_then_works_on_the_host_gets_no_time(host_ns, is_timed):
+    def script(_):
+        device.launch(lambda: 2 * US)
+        device.synchronize()
+        device.now += host_ns
+
+    device = Recorded()
+    with nullcontext() if is_timed else pytest.raises(Failure, match="work on the host"):
+        assert "host_sync" in timed(device, Scripted(device, script))[0].warnings
 
 
 @pytest.mark.parametrize(("protocol", "is_idle"), [("cold", False), ("host", True)])

@@ -62,7 +62,8 @@ class Machine(Conditions):
     def after_profiler_failure(self, outcome: Outcome) -> "Machine | None":
         """If only recording its launches cost a row its time, the machine that records none."""
         if died_in_the_profiler(outcome) and self.setup.timer != KERNELS:
-            return self.without_launches(f"the profiler is off, as {outcome.reason}")
+            cause = (outcome.reason or "").partition("\n")[0]
+            return self.without_launches(f"the profiler is off after a failure: {cause}")
         return None
 
     def without_launches(self, why: str) -> "Machine":

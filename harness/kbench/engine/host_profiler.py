@@ -10,7 +10,7 @@ import torch
 from kbench.tracing import Activity, CannotTrace, Trace, TracedCall
 
 _OPERATOR = re.compile(r"\w+::\w+")  # Autograd's own ranges have longer names.
-_COMPILED = "Torch-Compiled Region"
+_COMPILED = ("Torch-Compiled Region", "CompiledFunctionBackward")
 
 
 def host_peak_bytes(work: Callable[[], object]) -> int | None:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from kbench.engine.language import Language
 from kbench.engine.timing.sampler import Sampler
-from kbench.model.launches import Launch
+from kbench.model.launches import IN_THE_PROFILER, Launch
+from kbench.model.outcome import Failure
 from kbench.stats.activities import idle_ns, launches_of, span_ns
 from kbench.tracing import CannotTrace, Trace
 
@@ -28,6 +29,11 @@ def record_launches(sampler: Sampler, language: Language) -> Launches:
         call = sampler.trace_one_call(start_trace)
     except CannotTrace as error:
         return Launches(why_none=str(error))
+    except Failure as failure:
+        if failure.status != "runtime_error":
+            raise
+        # The same call has just run many times, and profilers do make launches fail.
+        raise Failure(failure.status, f"{failure.reason}\nwhile {IN_THE_PROFILER}") from None
     if call is None:
         return Launches(why_none="the profiler kept losing kernels")
     span = span_ns(call) if traces[-1].shows_idle_time else 0

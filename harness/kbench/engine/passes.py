@@ -137,7 +137,9 @@ class Training(Forward):
         for name, gradient in zip(self._targets, found, strict=True):
             if gradient is None:
                 raise Failure("incorrect_numerical", f"the backward gives {name} no gradient")
-            gradients[gradient_name(name)] = gradient.resolve_conj()
+            gradients[gradient_name(name)] = (
+                gradient.resolve_conj() if gradient.is_conj() else gradient
+            )
         return gradients
 
     def _own_backward(self, backward: Callable[..., Any]) -> Callable[[], dict[str, object]]:

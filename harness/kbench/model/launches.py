@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 DROPPED_SAMPLES = "dropped_samples"  # A label of this name counts them.
-IN_THE_PROFILER = "starting or reading the profiler"  # No kernel runs in this stage.
+IN_THE_PROFILER = "running under the profiler"  # The reason of a failure in this stage ends so.
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,9 +79,10 @@ class Options:
         if self.timer not in TIMER_CHOICES:
             there_are = ", ".join(TIMER_CHOICES)
             raise InputError(f"no timer is called {self.timer!r}; there are: {there_are}")
-        if self.timer == KERNELS and PROTOCOLS[self.protocol].timer:
+        if self.timer == KERNELS and not PROTOCOLS[self.protocol].held:
             raise InputError(
-                f"--protocol {self.protocol} reads the host's clock; leave out --timer {KERNELS}"
+                f"--protocol {self.protocol} counts the host's time, which the profiler would "
+                f"lengthen; leave out --timer {KERNELS}"
             )
 
     def threshold_or(self, default: float) -> float:

@@ -156,7 +156,7 @@ class Sampler:
             if self.protocol.timer == KERNEL_SPANS:
                 # The host's times stay those of the warm-up, as the profiler would lengthen them.
                 take = partial(self._traced, partial(open_trace, self.device))
-                self._spans = SpanTimer(take, is_cpu=self.device.info.is_cpu)
+                self._spans = SpanTimer(take, self.calls_per_sample, is_cpu=self.device.info.is_cpu)
                 self._spans.learn()
             else:
                 self._host_ns.clear()
@@ -211,6 +211,7 @@ class Sampler:
                 failure = error  # Raised in here, it would count as the kernel's.
             finally:
                 self._batches = iter(())
+                heartbeat.beat("closing the row")
         raise failure
 
     def _samples(self, count: int) -> list[float]:
@@ -238,7 +239,7 @@ class Sampler:
             raise
         calls = self._in_the_profiler(trace.finish)
         return [
-            TracedSample(call, reading.device_ns if held else None)
+            TracedSample(call, reading.device_ns, held)
             for call, (reading, held) in zip(calls, readings, strict=True)
             if not reading.lapsed
         ]
@@ -250,7 +251,6 @@ class Sampler:
             return step()
         finally:
             self.profiler_ns += self.bracket.clock() - began
-            heartbeat.beat("sampling")
 
     def _pause(self, duration_ns: float) -> None:
         self._sleep(duration_ns / 1e9)
@@ -278,6 +278,8 @@ class Sampler:
     def _read(self, trace: Trace | None = None) -> Reading:
         batch, subject, device = next(self._batches), self._subject, self.device
         subject.arm(batch.indices)
+        if trace:
+            heartbeat.beat(IN_THE_PROFILER)
         # The device idles through the hold, where another stream could do the work untimed.
         if withheld := self.bracket.holds_prelude:
             subject.withhold(batch.indices[-1])

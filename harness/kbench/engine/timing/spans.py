@@ -9,12 +9,13 @@ from kbench.engine.timing.timer import step_of
 from kbench.model.outcome import Failure
 from kbench.plugins import Device
 from kbench.stats.activities import signature, span_ns
-from kbench.tracing import CannotTrace, Trace, Traceable, TracedCall
+from kbench.tracing import Activity, CannotTrace, Trace, Traceable, TracedCall
 
 _VOTES, _MOST_VOTES = 3, 12
 _SPARE_DROPS = 16
 _GAP_SHARE, _GAP_SAMPLES = 0.1, 8
 _GAP_NS, _CPU_GAP_NS = 30e3, 200e3  # Events lie this far outside a call's kernels at the very most.
+_UNHELD_GAP_NS = 500e3  # With no hold, they also count Python before and after the launches.
 _STEP_READINGS, _STEP_SPIN_NS = 256, 20e3
 _USE_EVENTS = "time it with --timer events"
 
@@ -22,14 +23,18 @@ _USE_EVENTS = "time it with --timer events"
 @dataclass(frozen=True)
 class TracedSample:
     call: TracedCall
-    events_ns: float | None  # The events read this around the call. It is None if not held.
+    events_ns: float  # The events read this around the same call.
+    held: bool
 
 
 class SpanTimer:
     """`take` makes that many traced calls. Only calls that launch the usual things give samples."""
 
-    def __init__(self, take: Callable[[int], list[TracedSample]], *, is_cpu: bool) -> None:
+    def __init__(
+        self, take: Callable[[int], list[TracedSample]], calls_per_sample: int, *, is_cpu: bool
+    ) -> None:
         self._take = take
+        self._calls_per_sample = calls_per_sample
         self._usual: Hashable = None
         self._gap_ns = _CPU_GAP_NS if is_cpu else _GAP_NS
         self._unexplained: list[float] = []  # It ends with the first call that the record explains.
@@ -40,11 +45,13 @@ class SpanTimer:
         votes: Counter[Hashable] = Counter()
         for _ in range(0, _MOST_VOTES, _VOTES):
             calls = [sample.call for sample in self._traced(_VOTES)]
-            votes.update(signature(call) for call in calls if call is not None)
+            votes.update(
+                signature(call) for call in calls if call is not None and self._is_whole(call)
+            )
             if max(votes.values(), default=0) > 1:
                 break
         else:
-            why = "no two calls launched the same" if votes else "the profiler kept losing kernels"
+            why = "the profiler kept losing kernels, or no two calls launched the same"
             raise Failure("skipped", f"{why}; {_USE_EVENTS}")
         self._usual = votes.most_common(1)[0][0]
         if self._usual == signature(()):
@@ -56,7 +63,7 @@ class SpanTimer:
             for sample in self._traced(count - len(spans)):
                 if sample.call is not None and signature(sample.call) == self._usual:
                     spans.append(span_ns(sample.call))
-                    self._require_recorded(spans[-1], sample.events_ns)
+                    self._require_recorded(spans[-1], sample)
                     self.kept += 1
                 else:
                     self.dropped += 1
@@ -68,23 +75,29 @@ class SpanTimer:
                 )
         return spans
 
+    def _is_whole(self, call: Sequence[Activity]) -> bool:
+        """A graph's replay is one launch, so only the counts show that it lost some kernels."""
+        counts = Counter(activity.name for activity in call)
+        return not any(count % self._calls_per_sample for count in counts.values())
+
     def _traced(self, count: int) -> list[TracedSample]:
         try:
             return self._take(count)
         except CannotTrace as error:
             raise Failure("skipped", f"{error}; or {_USE_EVENTS}") from None
 
-    def _require_recorded(self, span: float, events_ns: float | None) -> None:
+    def _require_recorded(self, span: float, sample: TracedSample) -> None:
         """Work that no record shows is missing from every sample alike. Only the events see it."""
-        if events_ns is None or len(self._unexplained) < self.kept:
+        if len(self._unexplained) < self.kept:
             return
-        if events_ns - span > self._gap_ns + _GAP_SHARE * span:
-            self._unexplained.append(1 - span / events_ns)
+        gap_ns = self._gap_ns if sample.held else _UNHELD_GAP_NS
+        if sample.events_ns - span > gap_ns + _GAP_SHARE * span:
+            self._unexplained.append(1 - span / sample.events_ns)
         if len(self._unexplained) >= _GAP_SAMPLES:
             raise Failure(
                 "skipped",
                 f"the record of its launches leaves out {min(self._unexplained):.0%} of every "
-                f"call, such as a library's own launches; {_USE_EVENTS}",
+                f"call, such as work on the host or a library's own launches; {_USE_EVENTS}",
             )
 
 
