@@ -127,6 +127,9 @@ class ScriptedTestbed:
         self.opened = []
         self.proven = []
 
+    def after_profiler_failure(self, outcome):
+        return None
+
     def worker(self, side, round_number=None, proven=False):
         self.proven.append(proven)
         return ScriptedWorker(next(self.fates[side]), self)

@@ -6,10 +6,10 @@ import pytest
 
 from kbench import load
 from tests.compare.repository import Repo
-from tests.launches.devices import SLOWED_NS
 from tests.support import backends, kbench
 from tests.toy import write_op
 
+SECOND_NS = 1e9  # One reading that `Lingers` slowed puts even a mean above this.
 # It is slow enough to get a batch for each case. From the second on, it waits for the device.
 WAITS_LATER = """
 from tests.launches.devices import OPENED
@@ -67,7 +67,7 @@ def test_the_kernels_timer_is_exit_3_where_profiling_is_forbidden(tmp_path, env)
 
 def test_no_row_of_a_batch_is_sampled_after_another_was_profiled(tmp_path, env):
     rows, _ = run(tmp_path, env, "Lingers", "--protocol", "kernelbench", sizes=(64, 128, 256))
-    assert [row.mean_ns < SLOWED_NS / 1000 for row in rows] == 6 * [True]
+    assert [row.mean_ns < SECOND_NS for row in rows] == 6 * [True]
     assert {row.launches[0].registers for row in rows} == {32}
 
 
@@ -75,7 +75,7 @@ def test_a_call_that_waits_is_timed_in_a_worker_that_was_never_profiled(tmp_path
     op = {"source": WAITS_LATER, "candidates": ["waits_later"], "sizes": (64, 128, 256)}
     rows = run(tmp_path, env, "Lingers", **op)[0][1::2]
     assert ["host_sync" in row.warnings for row in rows] == [False, True, True]
-    assert all(row.median_ns < SLOWED_NS and row.launches for row in rows)
+    assert all(row.median_ns < SECOND_NS and row.launches for row in rows)
 
 
 @pytest.mark.parametrize("backend", ["Lingers", "Crashes"])
@@ -89,5 +89,5 @@ def test_compare_is_spared_too(tmp_path, env, backend):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     sides = [row[side] for row in json.loads(done.stdout)["results"] for side in ("base", "head")]
-    assert [side["median_ns"] < SLOWED_NS / 1000 for side in sides] == 4 * [True]
+    assert [side["median_ns"] < SECOND_NS for side in sides] == 4 * [True]
     assert {bool(side["launches"]) for side in sides} == {backend == "Lingers"}

@@ -62,6 +62,8 @@ def test_compare_and_history_give_the_protocols_own_statistic(tmp_path):
         "tunables",
         "sources",
         "peak_bytes",
+        "launches",
+        "idle_share",
     ]
     series = rows(kbench("history", tmp_path / "run", "--json"))[0]
     assert compared["base"]["median_ns"] == series["points"][0]["median_ns"] == row.mean_ns
