@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from kbench.errors import InputError, KbenchError, MachineError
 
 if TYPE_CHECKING:
-    from kbench.api import compare, run
+    from kbench.api import check, compare, run
     from kbench.inprocess import assert_correct, bench
     from kbench.store.reader import load
 
@@ -22,6 +22,7 @@ __all__ = [
     "MachineError",
     "assert_correct",
     "bench",
+    "check",
     "compare",
     "load",
     "run",

@@ -46,6 +46,29 @@ def run(
     return run_cases(options, on_standard_error() if progress else Progress())
 
 
+def check(
+    cases: PathLike | Iterable[PathLike],
+    *,
+    sanitize: bool = False,
+    op: str | None = None,
+    preset: Names = (),
+    case: Names = (),
+    impl: Names = (),
+    variables: Mapping[str, Any] | None = None,
+    candidate: Names = (),
+    candidates: PathLike | Iterable[PathLike] = (),
+    workloads: PathLike | None = None,
+    reference: str | None = None,
+    backend: str | None = None,
+    device: int = 0,
+    timeout: float = DEFAULT_TIMEOUT_S,
+    progress: bool = False,
+) -> Run:
+    """Check kernels, without timing them or storing anything. Errors are as for `run`."""
+    options = parse_options(locals(), mode="check")
+    return run_cases(options, on_standard_error() if progress else Progress())
+
+
 def compare(
     base: PathLike,
     head: PathLike,

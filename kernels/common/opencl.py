@@ -17,8 +17,10 @@ class OpenClSource:
     """.cl files, joined in order. Make one at import, when kbench digests sources."""
 
     def __init__(self, *paths: Path) -> None:
+        # Messages name the folder too, since one program may have two files called cpu.cl.
         self._text = "".join(
-            f'#line 1 "{path.name}"\n{path.read_text(encoding="utf-8")}\n' for path in paths
+            f'#line 1 "{path.parent.name}/{path.name}"\n{path.read_text(encoding="utf-8")}\n'
+            for path in paths
         )
         self._programs: dict[object, cl.Program] = {}
         self._kernels: dict[object, cl.Kernel] = {}

@@ -19,6 +19,7 @@ from kbench_backends.compilers.cupy_session import CupySession
 from kbench_backends.compilers.targets import TARGETS
 
 _NO_SYNCHRONISATION = -1  # DLPack takes this stream number to mean that nothing should wait.
+_LINE_OPTIONS = {"-lineinfo", "--generate-line-info"}
 
 
 class CupyLanguage(Language):
@@ -75,6 +76,17 @@ class CupyLanguage(Language):
     @classmethod
     def compile_session(cls, target: str) -> CompileSession:
         return CupySession(TARGETS[target])
+
+    def enter_sanitizer(self) -> None:
+        """CuPy's own switch for line numbers also turns the optimiser off."""
+        compiler = self._cupy.cuda.compiler
+        build = compiler._compile_module_with_cache
+
+        def with_lines(source: str, options: Sequence[str] = (), *more: Any, **named: Any) -> Any:
+            lines = () if _LINE_OPTIONS & set(options) else ("-lineinfo",)
+            return build(source, (*options, *lines), *more, **named)
+
+        compiler._compile_module_with_cache = with_lines
 
     def share(self, buffer: GuardedBuffer) -> SharedBuffer:
         tensor = buffer.tensor

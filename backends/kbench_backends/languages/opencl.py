@@ -28,7 +28,7 @@ from kbench.plugins import Device, Unavailable
 from kbench_backends import host, opencl_devices
 from kbench_backends.compilers import opencl_report
 from kbench_backends.compilers.opencl_session import OpenClSession
-from kbench_backends.languages import opencl_memory
+from kbench_backends.languages import oclgrind, opencl_memory
 from kbench_backends.opencl import OpenClDevice
 
 _PEEK_BYTES = 1024
@@ -103,22 +103,28 @@ class OpenClLanguage(Language):
     def compile_session(cls, target: str) -> CompileSession:
         return OpenClSession()
 
+    def device_limits(self) -> dict[str, int]:
+        return oclgrind.limits_of(self._queue.device)
+
+    def simulate(self, device_type: str) -> Callable[[], bool]:
+        return oclgrind.pass_for(self._queue.device, device_type)
+
     def share(self, buffer: GuardedBuffer) -> SharedBuffer:
         cl, tensor = self._cl, buffer.tensor
         # A CPU driver works on the tensor itself, and copying between the two costs nothing.
         how = cl.mem_flags.USE_HOST_PTR if self.device.info.is_cpu else cl.mem_flags.COPY_HOST_PTR
         flags = cl.mem_flags.READ_WRITE | how
-        whole = cl.Buffer(self._queue.context, flags, hostbuf=buffer.raw.numpy())
-        nbytes = len(buffer.data)
+        raw = buffer.raw if len(buffer.raw) else buffer.raw.new_empty(1)  # OpenCL has none empty.
+        whole = cl.Buffer(self._queue.context, flags, hostbuf=raw.numpy())
+        start, nbytes = buffer.band_bytes, len(buffer.data)
         array = cl.array.Array(
             self._queue,
             tuple(tensor.shape),
             numpy_name(dtype_name(tensor.dtype)),
-            data=whole.get_sub_region(BAND_BYTES, nbytes) if nbytes else None,
+            data=whole.get_sub_region(start, nbytes) if nbytes else None,
             strides=None if tensor.is_contiguous() else byte_strides(tensor),
         )
-        end = BAND_BYTES + nbytes
-        return _MirroredBuffer(self, array, tensor, whole, buffer.raw, end, buffer.byte)
+        return _MirroredBuffer(self, array, tensor, whole, raw, start + nbytes, start, buffer.byte)
 
     def adopt(self, name: str, value: object, dtype: torch.dtype) -> SharedBuffer:
         if type(value) is not self._cl.array.Array:
@@ -152,7 +158,7 @@ class OpenClLanguage(Language):
 
 
 class _MirroredBuffer(SharedBuffer):
-    """`raw` mirrors `buffer` from its first byte, and the array's data stops at `end`."""
+    """`raw` mirrors `buffer` from its first byte, and the array's data is from `start` to `end`."""
 
     def __init__(
         self,
@@ -162,30 +168,31 @@ class _MirroredBuffer(SharedBuffer):
         buffer: Any,
         raw: torch.Tensor,
         end: int,
+        start: int = 0,
         gap_byte: int = 0,
     ) -> None:
         super().__init__(array, tensor)
         self._language = language
         self._buffer = buffer
         self._raw = raw.numpy()
-        self._end = end
+        self._start, self._end = start, end
         self._gap_byte = gap_byte
 
     def push(self) -> None:
         """Copy only the array's own bytes: the guard bands must keep what was written there."""
-        if data := self.argument.base_data:
-            start = BAND_BYTES if data is not self._buffer else 0
+        if self.argument.base_data:
+            start = self._start
             self._language.copy(self._buffer, self._raw[start : self._end], dst_offset=start)
 
     def write(self, values: torch.Tensor) -> None:
         """Bypass `tensor`, which on a CPU is the buffer itself and would change at once."""
         if values.numel():
             if not (tensor := self.tensor).is_contiguous():
-                flat = torch.full((self._end - BAND_BYTES,), self._gap_byte, dtype=torch.uint8)
+                flat = torch.full((self._end - self._start,), self._gap_byte, dtype=torch.uint8)
                 write_bits(laid_out(flat.view(tensor.dtype), tensor.shape, tensor.stride()), values)
                 values = flat
             source = values.reshape(-1).view(torch.uint8).numpy()
-            self._language.copy(self._buffer, source, dst_offset=BAND_BYTES)
+            self._language.copy(self._buffer, source, dst_offset=self._start)
 
     def pull(self) -> None:
         self._language.copy(self._raw, self._buffer, wait=True)

@@ -12,6 +12,11 @@ from kbench.cli.run import run_and_show
 @case_options
 @device_options
 @timeout_option
+@click.option(
+    "--sanitize",
+    is_flag=True,
+    help="Also look for stray accesses and races, with compute-sanitizer or Oclgrind.",
+)
 @json_option
 def command(as_json: bool, **given: Any) -> None:
     """Check kernels against the reference, without timing them or storing anything.

@@ -51,5 +51,6 @@ def run_and_show(options: Options, as_json: bool) -> None:
         print_run(run)
     if run.exit_code == 3:
         why = "every row was skipped" if run.results else "this shard has no cases"
-        click.echo(f"error: nothing was measured or checked: {why}", err=True)
+        done = "sanitized" if options.sanitize else "measured or checked"
+        click.echo(f"error: nothing was {done}: {why}", err=True)
     sys.exit(run.exit_code)

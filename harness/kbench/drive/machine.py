@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from kbench import __version__
-from kbench.drive.process import RestartingWorker, Spawner, machine_errors
+from kbench.drive.process import Program, RestartingWorker, Spawner, machine_errors
 from kbench.errors import MachineError
 from kbench.installation import cache_folder
 from kbench.model.case import Case
@@ -67,7 +67,7 @@ class Machine(Conditions):
             replace(self.setup, **changes),
             timeout_s=self.timeout_s,
             opening="open the device",
-            profiled=self.setup.mode == "profile",
+            program=Program() if self.setup.mode == "profile" else None,
         )
 
 

@@ -11,12 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Pipe
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
 import psutil
 
@@ -26,10 +26,17 @@ from kbench.model.options import DEFAULT_TIMEOUT_S
 from kbench.model.outcome import Failure, Outcome, Status, is_failure
 
 _POLL_S = 0.25
-_EXIT_S = 120.0  # A profiler gets this long to write its results.
+_EXIT_S = 120.0  # A profiler or a sanitizer gets this long to write its results.
 _LOG_BYTES = 4096
 _LOG_LIMIT_BYTES = 64 << 20
 _RESERVE_BYTES = 256 << 20
+
+
+class Program(NamedTuple):
+    """How a worker starts that is a program of its own, and not a fork."""
+
+    wrapper: tuple[str, ...] = ()  # These words go before Python's, and the first is a path.
+    variables: Mapping[str, str | None] = {}  # None takes one out of the environment.
 
 
 class Spawner:
@@ -43,8 +50,8 @@ class Spawner:
         self._used = False
         self._in_sync = True
 
-    def _ask(self, request: int, descriptors: list[int]) -> int:
-        """With descriptors, start a worker, profiled or not. Without, kill the one of this pid."""
+    def _ask(self, request: int | tuple[object, ...] | None, descriptors: list[int]) -> int:
+        """With descriptors, start a fork or a `Program`. Without, kill the worker of this pid."""
         if not self._in_sync:  # An interrupt left an answer unread. Closing kills every worker.
             return 0
         self._used, self._in_sync = True, False
@@ -73,7 +80,7 @@ class RestartingWorker:
 
     `target` names the module, or the `module:Class` to build from `arguments`, that it serves. The
     timeout applies to each step that begins with `heartbeat.beat`. If `opening` is given, a worker
-    that does not start raises `MachineError("cannot {opening}: ...")`. A `profiled` worker
+    that does not start raises `MachineError("cannot {opening}: ...")`. With a `program`, it
     starts and exits as an ordinary program does, which takes seconds.
     """
 
@@ -84,9 +91,9 @@ class RestartingWorker:
         *arguments: object,
         timeout_s: float = DEFAULT_TIMEOUT_S,
         opening: str | None = None,
-        profiled: bool = False,
+        program: Program | None = None,
     ) -> None:
-        self._spawn = partial(_WorkerProcess, spawner, profiled)
+        self._spawn = partial(_WorkerProcess, spawner, program)
         self._target = target, arguments
         self._timeout_s = timeout_s
         self._opening = opening
@@ -151,9 +158,9 @@ class RestartingWorker:
 class _WorkerProcess:
     """One worker process. Any error in it raises `Failure`, and a crash or timeout ends it."""
 
-    def __init__(self, spawner: Spawner, profiled: bool) -> None:
+    def __init__(self, spawner: Spawner, program: Program | None) -> None:
         self._spawner = spawner
-        self._profiled = profiled
+        self._is_program = program is not None
         self._idle = True
         self._timeout_s = DEFAULT_TIMEOUT_S
         self._connection, theirs = Pipe()
@@ -164,7 +171,7 @@ class _WorkerProcess:
         with theirs, _scratch_file(heartbeat.SIZE) as shared:
             self._heartbeat = heartbeat.Heartbeat(shared.fileno())
             descriptors = [theirs.fileno(), self._log.fileno(), shared.fileno()]
-            self.pid = spawner._ask(profiled, descriptors)
+            self.pid = spawner._ask(program and tuple(program), descriptors)
         self.alive = True
 
     def call(self, method: str, arguments: tuple[object, ...], timeout_s: float) -> Any:
@@ -196,7 +203,7 @@ class _WorkerProcess:
         if not self.alive:
             return 0
         self.alive = False
-        if self._profiled and self._idle:
+        if self._is_program and self._idle:
             self._let_it_exit()
         code = self._spawner._ask(self.pid, [])
         self._printed = _drain(self._log)

@@ -151,6 +151,20 @@ class Language:
         """Make this process compile for one of `compile_targets`, or raise `Failure`."""
         raise NotImplementedError
 
+    def enter_sanitizer(self) -> None:
+        """This process is under a sanitizer. Have what it compiles keep its line numbers."""
+
+    def device_limits(self) -> dict[str, int]:
+        """The limits that a simulator of the device must have, to run the same launches."""
+        return {}
+
+    def simulate(self, device_type: str) -> Callable[[], bool]:
+        """Have the simulator that this process is under pass for a "cpu" or a "gpu".
+
+        Raise `Unavailable` if there is none. The result tells if anything has asked for the type.
+        """
+        raise Unavailable(f"nothing simulates {self.needs} kernels")
+
     def share(self, buffer: GuardedBuffer) -> SharedBuffer:
         """Make an argument that uses the buffer's memory or mirrors it, guard bands included."""
         return SharedBuffer(buffer.tensor.detach(), buffer.tensor)

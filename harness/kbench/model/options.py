@@ -61,6 +61,7 @@ class Options:
     budget: float | None = None  # Each row samples for this many seconds.
     baseline: str | None = None
     changed: bool = False
+    sanitize: bool = False
     command: tuple[str, ...] = field(default=(), compare=False)  # A stored run records it.
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ import pickle
 import signal
 import socket
 import sys
+from collections.abc import Mapping
 
 import psutil
 
@@ -21,6 +22,9 @@ from kbench.worker.serve import serve
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_REQUEST_BYTES = 1 << 16
+
+_Program = tuple[tuple[str, ...], Mapping[str, str | None]]  # A wrapper, and its variables.
 
 
 def _prctl(option: int, value: int) -> None:
@@ -28,7 +32,7 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def _fork(control: socket.socket, descriptors: list[int], *, profiled: bool) -> int:
+def _fork(control: socket.socket, descriptors: list[int], program: _Program | None) -> int:
     pid = os.fork()
     if pid == 0:
         try:
@@ -38,8 +42,8 @@ def _fork(control: socket.socket, descriptors: list[int], *, profiled: bool) -> 
             # A kernel's daemons then stay below its worker for as long as that lives.
             _prctl(_PR_SET_CHILD_SUBREAPER, 1)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            if profiled:
-                _exec_worker(descriptors)
+            if program:
+                _exec_worker(descriptors, program)
             serve(*descriptors)
         finally:
             os._exit(0)
@@ -48,12 +52,14 @@ def _fork(control: socket.socket, descriptors: list[int], *, profiled: bool) -> 
     return pid
 
 
-def _exec_worker(descriptors: list[int]) -> None:
+def _exec_worker(descriptors: list[int], program: _Program) -> None:
     """A profiler sets itself up when a program starts, and its threads do not survive a fork."""
     for descriptor in descriptors:
         os.set_inheritable(descriptor, True)
-    arguments = ["-P", "-m", "kbench.worker.serve", *map(str, descriptors)]
-    os.execv(sys.executable, [sys.executable, *arguments])
+    wrapper, variables = program
+    command = [*wrapper, sys.executable, "-P", "-m", "kbench.worker.serve", *map(str, descriptors)]
+    wanted = {**os.environ, **variables}
+    os.execve(command[0], command, {k: v for k, v in wanted.items() if v is not None})
 
 
 def _kill(pid: int) -> int:
@@ -90,11 +96,11 @@ def main(control: socket.socket) -> None:
     workers: set[int] = set()
     try:
         while True:
-            message, descriptors, _, _ = socket.recv_fds(control, 256, 3)
+            message, descriptors, _, _ = socket.recv_fds(control, _REQUEST_BYTES, 3)
             if not message:
                 return
             if descriptors:
-                answer = _fork(control, descriptors, profiled=pickle.loads(message))
+                answer = _fork(control, descriptors, pickle.loads(message))
                 workers.add(answer)
             else:
                 pid = pickle.loads(message)

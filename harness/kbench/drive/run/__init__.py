@@ -11,6 +11,7 @@ from kbench.drive.machine import Machine, open_machine
 from kbench.drive.process import Spawner
 from kbench.drive.progress import Progress
 from kbench.drive.run.ledger import Ledger, Rows, RowsInMemory
+from kbench.drive.run.sanitize import sanitize_cases
 from kbench.drive.run.schedule import Schedule
 from kbench.errors import InputError
 from kbench.model.case import KERNELBENCH, REFERENCE, Case, Implementation
@@ -36,6 +37,8 @@ def run_cases(options: Options, progress: Progress) -> Run:
         with open_machine(spawner, options, cases) as machine:
             cases = complete_cases(machine.worker(mode="check"), cases, progress)
             machine = machine.for_cases(cases)
+            if options.sanitize:
+                return Run(sanitize_cases(machine, cases, progress, repeat), machine.environment)
             if not stored:
                 supervise(machine, cases, kept := RowsInMemory(), progress, repeat)
                 return Run(kept.in_order(cases), machine.environment)
@@ -121,5 +124,6 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
         ("--timeout", options.timeout != defaults.timeout and f"{options.timeout:g}"),
     ]
     words = ["kbench", "run" if options.mode == "time" else "check", file]
+    words += ["--sanitize"] if options.sanitize else []
     words += [word for flag, value in flags if value for word in (flag, str(value))]
     return f"repeat with: {shlex.join(words)}"

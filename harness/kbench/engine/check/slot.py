@@ -33,8 +33,10 @@ def written_late(name: str) -> Failure:
 
 
 class Slot:
-    def __init__(self, kernel: Kernel, answer: Answer) -> None:
+    def __init__(self, kernel: Kernel, answer: Answer, *, exact: bool = False) -> None:
+        """With `exact`, each buffer is a whole allocation, and has no guard bands."""
         self._kernel = kernel
+        self._exact = exact
         self._language = kernel.language
         workload = kernel.workload
         self._mutates = workload.mutates
@@ -201,7 +203,9 @@ class Slot:
         strides: tuple[int, ...] | None = None,
     ) -> None:
         device = self._language.device.torch_device
-        buffer = GuardedBuffer(like.shape, dtype, device, writable=writable, strides=strides)
+        buffer = GuardedBuffer(
+            like.shape, dtype, device, writable=writable, strides=strides, exact=self._exact
+        )
         self._buffers[name], self._shared[name] = buffer, self._language.share(buffer)
 
     def _prepare(self) -> None:

@@ -104,7 +104,10 @@ _patterns: dict[tuple[str, int], torch.Tensor] = {}
 
 
 class GuardedBuffer:
-    """The gaps that `strides` leave hold the same pattern as the bands at each end."""
+    """The gaps that `strides` leave hold the same pattern as the bands at each end.
+
+    An `exact` one has no bands and is a whole allocation, whose ends a sanitizer can watch.
+    """
 
     def __init__(
         self,
@@ -114,20 +117,22 @@ class GuardedBuffer:
         *,
         writable: bool,
         strides: tuple[int, ...] | None = None,
+        exact: bool = False,
     ) -> None:
         nbytes = span_of(shape, strides) * dtype.itemsize
-        total = nbytes + 2 * BAND_BYTES
-        block = torch.empty(total + _ALIGNMENT, dtype=torch.uint8, device=device)
-        start = -block.data_ptr() % _ALIGNMENT
+        self.band_bytes = edge = 0 if exact else BAND_BYTES
+        total = nbytes + 2 * edge
+        block = torch.empty(total + (0 if exact else _ALIGNMENT), dtype=torch.uint8, device=device)
+        start = 0 if exact else -block.data_ptr() % _ALIGNMENT
         self.raw = block[start : start + total]
-        self.data = self.raw[BAND_BYTES : BAND_BYTES + nbytes]
+        self.data = self.raw[edge : edge + nbytes]
         self.tensor = laid_out(self.data.view(dtype), shape, strides)
-        self._bands = {"start": self.raw[:BAND_BYTES], "end": self.raw[BAND_BYTES + nbytes :]}
+        self._bands = {"start": self.raw[:edge], "end": self.raw[edge + nbytes :]}
         self.byte = _WRITABLE if writable else _READ_ONLY
         key = (device, self.byte)
         if key not in _patterns:
             _patterns[key] = torch.full((BAND_BYTES,), key[1], dtype=torch.uint8, device=device)
-        self._pattern = _patterns[key]
+        self._pattern = _patterns[key][:edge]
         for band in self._bands.values():
             band.copy_(self._pattern)
         self._has_gaps = without_repeats(self.tensor).nbytes != nbytes
