@@ -14,11 +14,13 @@ _OTHERS_SHOWN = 4
 def describe(faults: Sequence[Fault], found_by: str, files: Iterable[Path]) -> str:
     """The first fault in full, and a line for each other kind or place."""
     sources, first = _Sources(files), faults[0]
-    headline, *others = dict.fromkeys(_headline(fault, sources) for fault in faults)
+    # A race is reported from each of its sides.
+    distinct = {(f.what, f.kernel, frozenset(f.places)): f for f in reversed(faults)}
+    others = dict.fromkeys(_headline(f, sources) for f in distinct.values() if f is not first)
     places = dict.fromkeys(map(sources.locate, first.places))
     quoted = (f"{_name(place)}: {place.text}" for place in places if place.text)
     also = at_most([f"also: {other}" for other in others], _OTHERS_SHOWN)
-    return "\n".join([f"{headline}, says {found_by}", *quoted, *first.details, *also])
+    return "\n".join([f"{_headline(first, sources)}, says {found_by}", *quoted, *first.details, *also])
 
 
 class _Sources:

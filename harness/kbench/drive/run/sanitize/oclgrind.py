@@ -18,8 +18,9 @@ _OPTIONS = (
     *("--data-races", "--max-errors", str(MOST_REPORTS)),
     *("--global-mem-size", str(_LARGEST_LIMIT)),
     *("--compute-units", "4"),  # A grid of one group for each unit must have groups that can race.
-    *("--build-options", "-O1"),
 )
+# Inlining a function with such a parameter leaves an intrinsic that Oclgrind cannot run.
+_NO_RESTRICT = "-Drestrict= -D__restrict= -D__restrict__="
 _VARIABLES = {
     "PYOPENCL_NO_CACHE": "1",  # A cached binary has no source for a report to quote.
     # A value left in a shell would hide reports, skip work-groups or wait for a debugger's input.
@@ -36,9 +37,16 @@ _ADDRESS = re.compile(r" at (\w+ memory) address 0x\w+")
 _UNNAMED = "input.cl"
 
 
+def _as(device_type: str) -> Mode:
+    """Optimised code runs several times faster, but the optimiser emits more such intrinsics."""
+    name = f"as a {device_type.upper()}"
+    unoptimised = Mode(name, ("--build-options", f"-O0 {_NO_RESTRICT}"), device_type)
+    return Mode(name, ("--build-options", f"-O1 {_NO_RESTRICT}"), device_type, unoptimised)
+
+
 class Oclgrind(Tool):
     name = "Oclgrind"
-    modes = (Mode("as a GPU", simulated="gpu"), Mode("as a CPU", simulated="cpu"))
+    modes = (_as("gpu"), _as("cpu"))
 
     def find(self) -> str:
         if path := shutil.which("oclgrind"):
@@ -50,7 +58,7 @@ class Oclgrind(Tool):
 
     def program(self, mode: Mode, log: Path, limits: Mapping[str, int]) -> Program:
         sizes = (w for name, n in limits.items() for w in (f"--{name}", min(n, _LARGEST_LIMIT)))
-        return Program((self.find(), *_OPTIONS, *map(str, sizes)), _VARIABLES)
+        return Program((self.find(), *mode.options, *_OPTIONS, *map(str, sizes)), _VARIABLES)
 
     def read(self, log: str) -> Log:
         fatal = _FATAL.search(log)

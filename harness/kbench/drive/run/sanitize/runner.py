@@ -67,11 +67,13 @@ class Runner:
         shared = self._start(mode, jobs)
         if shared.is_clean:
             return shared.outcomes, shared.asked_for_type
+        if shared.log.trouble and mode.fallback:
+            return self._in_mode(mode.fallback, jobs)
         if not shared.log.faults:
             self._require_working_tool(mode)
         # What stopped the first job cannot have been another's doing.
         alone = {
-            job: shared if list(shared.outcomes) == [job] else self._start(mode, [job])
+            job: shared if list(shared.outcomes) == [job] else self._start_alone(mode, job)
             for job in jobs
         }
         outcomes = {
@@ -84,6 +86,11 @@ class Runner:
             reason = f"{failure.reason}\n{_NOT_ALONE}: {names}"
             outcomes |= dict.fromkeys(shared.outcomes, Outcome(failure.status, reason))
         return outcomes, any(process.asked_for_type for process in alone.values())
+
+    def _start_alone(self, mode: Mode, job: Job) -> _Process:
+        process = self._start(mode, [job])
+        again = process.log.trouble and mode.fallback
+        return self._start(again, [job]) if again else process
 
     def _start(self, mode: Mode, jobs: Sequence[Job]) -> _Process:
         self.log.write_bytes(b"")

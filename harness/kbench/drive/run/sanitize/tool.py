@@ -19,6 +19,7 @@ class Mode:
     name: str  # It follows the tool's name in a message.
     options: tuple[str, ...] = ()
     simulated: str | None = None  # The tool is the device too, and passes for a "cpu" or a "gpu".
+    fallback: "Mode | None" = None  # It is slower, but may run what this one could not.
 
 
 @dataclass(frozen=True)
