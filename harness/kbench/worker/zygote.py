@@ -56,6 +56,8 @@ def _exec_worker(descriptors: list[int], program: _Program) -> None:
     """A profiler sets itself up when a program starts, and its threads do not survive a fork."""
     for descriptor in descriptors:
         os.set_inheritable(descriptor, True)
+    for output in (1, 2):  # A wrapper that cannot start the worker says why in the worker's log.
+        os.dup2(descriptors[1], output)
     wrapper, variables = program
     command = [*wrapper, sys.executable, "-P", "-m", "kbench.worker.serve", *map(str, descriptors)]
     wanted = {**os.environ, **variables}

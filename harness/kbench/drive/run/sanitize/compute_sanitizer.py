@@ -38,7 +38,7 @@ _UNNAMED = re.compile(r"(.*/)?(\w+\.(cubin|ptx)\.cu|default_program)?")  # CuPy'
 
 class ComputeSanitizer(Tool):
     name = "compute-sanitizer"
-    modes = (Mode("(memcheck)", _MEMCHECK), Mode("(racecheck)", ("--tool", "racecheck")))
+    modes = (Mode("with memcheck", _MEMCHECK), Mode("with racecheck", ("--tool", "racecheck")))
 
     def find(self) -> str:
         toolkit = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"

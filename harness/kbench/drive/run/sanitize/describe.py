@@ -20,7 +20,9 @@ def describe(faults: Sequence[Fault], found_by: str, files: Iterable[Path]) -> s
     places = dict.fromkeys(map(sources.locate, first.places))
     quoted = (f"{_name(place)}: {place.text}" for place in places if place.text)
     also = at_most([f"also: {other}" for other in others], _OTHERS_SHOWN)
-    return "\n".join([f"{_headline(first, sources)}, says {found_by}", *quoted, *first.details, *also])
+    return "\n".join(
+        [f"{_headline(first, sources)}, says {found_by}", *quoted, *first.details, *also]
+    )
 
 
 class _Sources:
