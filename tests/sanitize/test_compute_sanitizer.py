@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -102,6 +103,7 @@ def read(*lines):
     [
         (["at scale+0xec0 in k.py:43"], "scale at k.py:43"),
         (["at 0xda0 in /a b/k.py:175:ns::scale(int)"], "ns::scale(int) at /a b/k.py:175"),
+        ([f"at scale+0xec0 in {Path.cwd()}/k.cu:43"], "scale at k.cu:43"),
         (["at 0x17b0 in ns::scale(float *)"], "ns::scale(float *) (no line is known)"),
         (["at void ns::scale<float>(T1 *)+0x70"], "void ns::scale<float>(T1 *) (no line is known)"),
         (["at scale+0x10 in /tmp/tmpx/0a1b.cubin.cu:4"], "scale at line 4 of its source"),

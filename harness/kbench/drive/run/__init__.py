@@ -35,10 +35,10 @@ def run_cases(options: Options, progress: Progress) -> Run:
             check_writable(options.out)
         repeat = partial(_repeat_command, options)
         with open_machine(spawner, options, cases) as machine:
-            cases = complete_cases(machine.worker(mode="check"), cases, progress)
-            machine = machine.for_cases(cases)
             if options.sanitize:
                 return Run(sanitize_cases(machine, cases, progress, repeat), machine.environment)
+            cases = complete_cases(machine.worker(mode="check"), cases, progress)
+            machine = machine.for_cases(cases)
             if not stored:
                 supervise(machine, cases, kept := RowsInMemory(), progress, repeat)
                 return Run(kept.in_order(cases), machine.environment)

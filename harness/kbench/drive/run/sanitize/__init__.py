@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from kbench.drive.completion import complete_cases
 from kbench.drive.machine import Machine, ask
 from kbench.drive.process import RestartingWorker, machine_errors
 from kbench.drive.progress import Progress
@@ -38,6 +39,10 @@ def sanitize_cases(
     tool = _tool_for(machine)
     if any(not tool.cannot_see(each.language) for case in cases for each in case.candidates):
         tool.find()
+    # Completing a case runs its reference, which is a waste on one that is plainly too large.
+    small = [case for case in cases if not tool.too_large(case)]
+    done = iter(complete_cases(machine.worker(), small, progress))
+    cases = [case if tool.too_large(case) else next(done) for case in cases]
     rows = RowsInMemory()
 
     def finish(case: Case, implementation: Implementation, outcome: Outcome) -> None:

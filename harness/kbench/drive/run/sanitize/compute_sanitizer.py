@@ -109,5 +109,8 @@ def _site(text: str) -> tuple[str, Place | None]:
     found = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if found is None or not found["line"]:
         return found["function"] if found else text, None
-    file = None if _UNNAMED.fullmatch(found["file"]) else found["file"]
+    # NVRTC puts the current folder before a name from `#line`, wherever that file really is.
+    file = (
+        None if _UNNAMED.fullmatch(found["file"]) else found["file"].removeprefix(f"{Path.cwd()}/")
+    )
     return found["function"], Place(file, int(found["line"]))
