@@ -47,6 +47,7 @@ CUPY = {
     "forgets_to_opt_in": ("resource_exceeded", "max_dynamic_shared_size_bytes"),
     "too_much_shared": ("resource_exceeded", "sm_90 has 232448"),
     "too_much_static_shared": ("resource_exceeded", "static shared memory"),
+    "too_many_registers": ("resource_exceeded", "registers for each of 1024 threads"),
     "wide_block": ("runtime_error", "allows 1024"),
     "wrong_name": ("runtime_error", "no kernel 'thrice'"),
     "broken": ("compile_error", "nowhere"),
@@ -124,12 +125,28 @@ def test_the_mix_accounts_for_every_instruction(target):
     assert only("triton", target, "plain")["mix"]["matrix"] == 0
 
 
+def test_occupancy_counts_the_launchs_block_and_dynamic_shared_memory():
+    nvidia, amd = (only("cupy", target, "dynamic_shared")["occupancy"] for target in (NVIDIA, AMD))
+    limit = {"limited_by": ["shared_memory"]}
+    assert nvidia == {"unit": "SM", "blocks": 3, "warps": 24, "fraction": 0.375, **limit}
+    assert amd == {
+        "unit": "CU",
+        "blocks": 1,
+        "warps": 4,
+        "fraction": 0.125,
+        "waves_per_simd": 1,
+        **limit,
+    }
+    assert only("cupy", NVIDIA, "templated")["barriers"] == 1
+    assert only("triton", NVIDIA, "multiplies")["barriers"] == 1
+
+
 def test_opencl_gives_only_what_its_driver_tells():
     found = by_name(
         rows(compile_("opencl", ["plain", "too_much_shared"], "--target=opencl", "--json"))
     )
     (kernel,) = found["plain"]["kernels"]
-    assert kernel["shared_bytes"] == 256 and "registers" not in kernel
+    assert kernel["shared_bytes"] == 256 and not {"registers", "occupancy"} & kernel.keys()
     assert found["too_much_shared"]["status"] == "resource_exceeded"
 
 

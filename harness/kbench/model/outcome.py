@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from kbench.model.launches import IN_THE_PROFILER, Launch
 from kbench.model.protocols import by_statistic
 
 Status = Literal[
@@ -25,6 +26,7 @@ Status = Literal[
 ]
 StopReason = Literal["stable", "max_time", "max_samples"]
 BASELINE_FAILED = "the baseline failed beside it"
+PROFILED_BEFORE = "its time counts the host's, which the profiler has slowed in this worker"
 _WITH_ITS_ORACLE = "with its oracle; the device has"
 _REFERENCE_TOO_LARGE = "the reference does not fit in memory"
 
@@ -138,6 +140,28 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
+class Occupancy:
+    """The most of a kernel that one processor can hold at once. It is computed, not measured."""
+
+    unit: str  # It is SM, CU, or WGP for a pair of compute units.
+    blocks: int
+    warps: int  # On AMD they are waves.
+    fraction: float  # It is a share of the most warps that the unit can hold.
+    limited_by: tuple[str, ...]  # Each of these resources has no room for another block.
+    waves_per_simd: int | None = None  # It is given on AMD, for the fullest SIMD.
+    note: str | None = None
+
+    @property
+    def percent(self) -> str:
+        return f"{100 * self.fraction:.3g}%"
+
+    @property
+    def limits(self) -> str:
+        warps = "warps" if self.waves_per_simd is None else "waves"
+        return ", ".join(self.limited_by).replace("_", " ").replace("warps", warps)
+
+
+@dataclass(frozen=True)
 class KernelReport:
     """The compiler's account of one kernel. A figure that the toolchain did not give is None."""
 
@@ -158,6 +182,10 @@ class KernelReport:
     binary: bytes | None = field(default=None, repr=False)
     configuration: str | None = None  # It names an autotuner's option, if no device picked one.
     note: str | None = None  # It says why figures are absent, or may differ on a device.
+    warnings: tuple[str, ...] = ()  # They are the compiler's, with one line for each.
+    scalar_registers: int | None = None  # It is given on AMD, for each wave.
+    barriers: int | None = None  # It is given on NVIDIA, for each block.
+    occupancy: Occupancy | None = None
 
 
 @dataclass(frozen=True)
@@ -177,6 +205,17 @@ class Outcome:
     log: str = ""  # What the kernel printed is cut to a few KiB.
     peak_bytes: int | None = None  # A call took this much memory beyond its inputs.
     setup_ns: float | None = None
+    launches: tuple[Launch, ...] | None = None  # They are those of one untimed call.
+    idle_share: float | None = None  # The device did nothing for this share of that call's span.
+    why_no_launches: str | None = None
+
+
+def needs_fresh_worker(outcome: Outcome) -> bool:
+    return outcome.reason == PROFILED_BEFORE
+
+
+def died_in_the_profiler(outcome: Outcome) -> bool:
+    return is_failure(outcome.status) and (outcome.reason or "").endswith(IN_THE_PROFILER)
 
 
 def lacked_memory(outcome: Outcome) -> bool:

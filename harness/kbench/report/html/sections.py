@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kbench.model.case import REFERENCE
-from kbench.model.outcome import Ceilings
+from kbench.model.outcome import Ceilings, Occupancy
 from kbench.model.rows import Row, Run
 from kbench.report.html.chart import Chart
 from kbench.report.html.distribution import Distribution, distribution
 from kbench.report.html.run_charts import roofline_charts, sweep_charts
+from kbench.report.launches import launch_table, with_launches
 from kbench.report.layout import Group, groups
 from kbench.report.run_tables import Marks, case_table, sweep_table
 from kbench.report.table import Column, Table, TableRow
@@ -44,6 +45,7 @@ class Section:
     marks: Marks
     ops: Mapping[str, tuple[CaseBlock, ...]]
     rooflines: Mapping[str, tuple[Chart, ...]]
+    launches: Table | None
     compiled: Table | None
     environment: Mapping[str, str]
 
@@ -51,11 +53,13 @@ class Section:
 def section_view(run: Run) -> Section:
     marks, colours = Marks.of(run), _colours(run)
     ops = {op: list(each) for op, each in itertools.groupby(groups(run), lambda g: g.heading)}
+    launched = with_launches(run)
     return Section(
         run=run,
         marks=marks,
         ops={op: _blocks(members, marks, colours) for op, members in ops.items()},
         rooflines={op: _rooflines(members, run.ceilings, colours) for op, members in ops.items()},
+        launches=launch_table(launched, whole_names=True) if launched else None,
         compiled=_compile_table(run.results),
         environment=_environment(run),
     )
@@ -101,16 +105,26 @@ def _compile_table(rows: Sequence[Row]) -> Table | None:
             row.implementation,
             f"{kernel.name} for {kernel.target}",
             *("" if (n := getattr(kernel, name)) is None else str(n) for name in _COMPILE_FIGURES),
+            _occupancy(kernel.occupancy),
             ", ".join(f"{number} {kind}" for kind, number in (kernel.mix or {}).items() if number),
             "; ".join(filter(None, (kernel.toolchain, kernel.configuration, kernel.note))),
+            "; ".join(kernel.warnings),
         )
         for row in rows
         for kernel in row.kernels
     ]
     names = (Column(title, right=False) for title in ("case", "implementation", "kernel"))
-    notes = (Column(title, right=False) for title in ("mix", "notes"))
+    notes = (
+        Column(title, right=False) for title in ("computed occupancy", "mix", "notes", "warnings")
+    )
     columns = (*names, *map(Column, _COMPILE_FIGURES.values()), *notes)
     return Table(columns, tuple(map(TableRow, lines))).without_empty_columns() if lines else None
+
+
+def _occupancy(found: Occupancy | None) -> str:
+    if found is None:
+        return ""
+    return "; ".join(filter(None, (f"{found.percent}, limited by {found.limits}", found.note)))
 
 
 def _environment(run: Run) -> dict[str, str]:
