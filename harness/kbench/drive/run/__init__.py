@@ -11,6 +11,7 @@ from kbench.drive.machine import Machine, open_machine
 from kbench.drive.process import Spawner
 from kbench.drive.progress import Progress
 from kbench.drive.run.ledger import Ledger, Rows, RowsInMemory
+from kbench.drive.run.sanitize import sanitize_cases
 from kbench.drive.run.schedule import Schedule
 from kbench.errors import InputError
 from kbench.model.case import KERNELBENCH, REFERENCE, Case, Implementation
@@ -34,6 +35,8 @@ def run_cases(options: Options, progress: Progress) -> Run:
             check_writable(options.out)
         repeat = partial(_repeat_command, options)
         with open_machine(spawner, options, cases) as machine:
+            if options.sanitize:
+                return Run(sanitize_cases(machine, cases, progress, repeat), machine.environment)
             cases = complete_cases(machine.worker(mode="check"), cases, progress)
             machine = machine.for_cases(cases)
             if not stored:
@@ -122,5 +125,6 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
         ("--timeout", options.timeout != defaults.timeout and f"{options.timeout:g}"),
     ]
     words = ["kbench", "run" if options.mode == "time" else "check", file]
+    words += ["--sanitize"] if options.sanitize else []
     words += [word for flag, value in flags if value for word in (flag, str(value))]
     return f"repeat with: {shlex.join(words)}"
