@@ -15,9 +15,11 @@ import triton.language as tl
 
 from .problem import Problem, ceil_div
 from .triton_softmax import (
+    computed_zeros,
     exponentials,
     finite,
     key_limits,
+    load_mask,
     load_tile,
     mask_rows,
     masked_scores,
@@ -182,14 +184,20 @@ def attend(
     peak = tl.full((ROWS,), -float("inf"), tl.float32)
     total = tl.zeros((ROWS,), tl.float32)
     weighted = tl.zeros((ROWS, PADDED_VALUE_DIM), tl.float32)
+    if mask is not None:  # Without a mask, constants serialise nothing and take fewer registers.
+        weighted = computed_zeros(row, PADDED_VALUE_DIM)
     # The loop is compiled twice: without bounds for the interior, and with them for the edge.
     for EDGE in tl.static_range(2 if CAUSAL or RAGGED else 1):
         for first_key in tl.range(edge if EDGE else start, stop if EDGE else edge, KEYS):
             at, left = key_row + first_key, keys - first_key
             k_tile = load_tile(k + at * DIM, left, DIM, DIM, KEYS, PADDED_DIM, EDGE and RAGGED)
+            # If the mask is loaded after the product, Triton computes the softmax in two layouts.
+            given = None
+            if mask is not None:
+                given = load_mask(mask, mask_key_stride, first_key, keys, KEYS, EDGE and RAGGED)
             scores = tl.dot(q_tile, k_tile.T, input_precision=PRECISION)
             scores = masked_scores(
-                scores, mask, mask_key_stride, query, first_key, keys, scale, FOLDED, CAUSAL, EDGE
+                scores, given, query, first_key, keys, scale, FOLDED, CAUSAL, EDGE
             )
             new_peak = tl.maximum(peak, tl.max(scores, 1))
             shift = finite(new_peak)

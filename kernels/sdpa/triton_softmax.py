@@ -89,6 +89,17 @@ def store_tile(
 
 
 @triton.jit
+def computed_zeros(row: tl.tensor, COLUMNS: tl.constexpr) -> tl.tensor:
+    """An accumulator's first value, for rows numbered from 0, which the compiler cannot fold.
+
+    LLVM may write constant zeros a second time, on the path that skips the loop and just before
+    the wait for the last wgmma. ptxas then serialises every wgmma in the kernel (warning C7515).
+    """
+    column = tl.arange(0, COLUMNS).to(tl.float32)
+    return tl.minimum(row, 0).to(tl.float32)[:, None] * column[None, :]
+
+
+@triton.jit
 def key_limits(
     first_row: tl.tensor,
     queries: tl.tensor,
@@ -128,10 +139,27 @@ def mask_rows(
 
 
 @triton.jit
+def load_mask(
+    mask: tl.tensor,
+    key_stride: tl.tensor,
+    first_key: tl.tensor,
+    keys: tl.tensor,
+    KEYS: tl.constexpr,
+    CLIP_KEYS: tl.constexpr,
+) -> tl.tensor:
+    """The mask's values for one tile of scores. `mask` comes from `mask_rows`."""
+    key = first_key + tl.arange(0, KEYS)[None, :]
+    if CLIP_KEYS:
+        given = tl.load(mask + key * key_stride, mask=key < keys, other=0)
+    else:
+        given = tl.load(mask + key * key_stride)
+    return given
+
+
+@triton.jit
 def masked_scores(
     scores: tl.tensor,
-    mask: tl.tensor,
-    mask_key_stride: tl.tensor,
+    given: tl.tensor,
     query: tl.tensor,
     first_key: tl.tensor,
     keys: tl.tensor,
@@ -144,12 +172,8 @@ def masked_scores(
     key = first_key + tl.arange(0, scores.shape[1])[None, :]
     if not FOLDED:
         scores *= scale
-    if mask is not None:
-        if EDGE:
-            given = tl.load(mask + key * mask_key_stride, mask=key < keys, other=0)
-        else:
-            given = tl.load(mask + key * mask_key_stride)
-        if mask.dtype.element_ty == tl.int1:
+    if given is not None:
+        if given.dtype.is_int():
             scores = tl.where(given != 0, scores, -float("inf"))
         else:
             scores += given.to(tl.float32)

@@ -12,6 +12,7 @@ import triton
 from .problem import Problem, ceil_div
 
 MIN_TILE = 16  # the smallest side that the matrix instructions take
+ALIGNMENT = 16  # Triton knows whether an integer argument is a multiple of this, and no more.
 
 
 class Tiles(NamedTuple):
@@ -120,7 +121,7 @@ def make_plan(problem: Problem, element_size: int, tuned: Mapping[str, int]) -> 
     # Too few queries to fill a tile: stack the heads that share keys, and read those keys once.
     heads_per_slab = problem.group if problem.queries < tiles.rows else 1
     slab_rows = heads_per_slab * problem.queries
-    tiles = _fit(tiles, slab_rows, any(problem.mask_strides[1:3]))
+    tiles = _fit(tiles, problem, slab_rows)
     tiles = tiles._replace(**{name: value for name, value in tuned.items() if value})
     return Plan(
         tiles._replace(depth=min(tiles.depth, tiles.keys)),
@@ -132,13 +133,23 @@ def make_plan(problem: Problem, element_size: int, tuned: Mapping[str, int]) -> 
     )
 
 
-def _fit(tiles: Tiles, slab_rows: int, dense_mask: bool) -> Tiles:
+def _fit(tiles: Tiles, problem: Problem, slab_rows: int) -> Tiles:
     if padded(slab_rows) < tiles.rows:
         # Decoding is bound by memory: small programs, so that several share a processor.
         tiles = tiles._replace(rows=padded(slab_rows), keys=min(tiles.keys, 64), warps=4)
+    dense_mask = any(problem.mask_strides[1:3])
     if dense_mask:
         # The mask's tile takes registers and pipeline buffers too.
         tiles = tiles._replace(keys=max(MIN_TILE, tiles.keys // 2))
+    if tiles.depth:
+        return tiles
+    padded_head = any(padded(dim) != dim for dim in (problem.dim, problem.value_dim))
+    if padded_head or any(problem.mask_strides):
+        # A tile of 128 keys leaves no registers for a mask, or for bounds on a head's columns.
+        tiles = tiles._replace(keys=min(tiles.keys, 64))
+    if dense_mask and problem.keys % ALIGNMENT:
+        # Unaligned rows are read an element at a time, and each element has a 64-bit address.
+        tiles = tiles._replace(keys=min(tiles.keys, 32))
     return tiles
 
 

@@ -6,7 +6,10 @@ weights small beside the other tensors (half the size of q, for 512 keys of dime
 go through memory once, in the inputs' dtype, between two plain matrix products that repeat nothing.
 
 The softmax needs no pass of its own. `weigh` takes each tile's exponentials against that tile's
-own peak, and `gather` brings them to the row's peak on their way into the second product.
+own peak, and `gather` rescales its sums from one tile's peak to the next.
+
+`gather` must not rescale the weights instead. They would reach the product through registers, which
+ptxas before CUDA 13.3 overwrites while an H100's wgmma still reads them (triton-lang/triton#9433).
 """
 
 import torch
@@ -15,9 +18,11 @@ import triton.language as tl
 
 from .problem import Problem, ceil_div
 from .triton_softmax import (
+    computed_zeros,
     exponentials,
     finite,
     key_limits,
+    load_mask,
     load_tile,
     mask_rows,
     masked_scores,
@@ -29,6 +34,9 @@ from .triton_softmax import (
 from .triton_tiles import Plan
 
 WORKSPACE_BYTES = 1 << 30  # of weights; a larger problem takes several rounds
+# Sums are kept in units of a tile's peak, and would overflow in a tile far below the row's peak.
+# So no tile counts for less than this: far too little to show, yet values up to 1e13 stay finite.
+LEAST_UNIT = tl.constexpr(2.0**-64)
 
 
 def launch(
@@ -117,15 +125,16 @@ def weigh(
 
     row = tl.minimum(first_row + tl.arange(0, ROWS), slab_rows - 1)
     query = row % queries if PACKED else row
+    given = None
     if mask is not None:
         mask = mask_rows(
             mask, slab * heads_per_slab, row, heads, queries,
             mask_batch_stride, mask_head_stride, mask_query_stride, MASK_PER_ROW,
         )  # fmt: skip
+        given = load_mask(mask, mask_key_stride, first_key, keys, KEYS, RAGGED)
     scores = masked_scores(
-        scores, mask, mask_key_stride, query, first_key, keys, scale,
-        FOLDED, CAUSAL, CAUSAL or RAGGED,
-    )  # fmt: skip
+        scores, given, query, first_key, keys, scale, FOLDED, CAUSAL, CAUSAL or RAGGED
+    )
     peak = tl.max(scores, 1)
     tile_weights = exponentials(scores, finite(peak), to_log2, FOLDED)
     at = program.to(tl.int64) * ROWS
@@ -149,6 +158,13 @@ def _row_peak_and_total(
         total += tile_total * tl.exp2((tile_peak - shift) * to_log2)
         peak = new_peak
     return finite(peak), total
+
+
+@triton.jit
+def _unit(peaks: tl.tensor, tile: tl.tensor, peak: tl.tensor, to_log2: tl.tensor) -> tl.tensor:
+    """What a weight of 1 in this tile is worth beside the row's peak."""
+    tile_peak = tl.load(peaks + tile * peak.shape[0] + tl.arange(0, peak.shape[0]))
+    return tl.maximum(tl.exp2((tile_peak - peak) * to_log2), LEAST_UNIT)
 
 
 @triton.jit(do_not_specialize=["first_tile", "key_tiles", "slabs_per_key_head"])
@@ -183,22 +199,26 @@ def gather(
     tile = first_tile + place
     slab, first_row = (tile // row_tiles).to(tl.int64), tile % row_tiles * ROWS
     _, stop = key_limits(first_row, queries, keys, ROWS, CAUSAL, PACKED)
-    at = place.to(tl.int64) * key_tiles * ROWS
-    peak, total = _row_peak_and_total(peaks + at, totals + at, tl.cdiv(stop, KEYS), to_log2, ROWS)
+    at, tiles = place.to(tl.int64) * key_tiles * ROWS, tl.cdiv(stop, KEYS)
+    peaks += at
+    peak, total = _row_peak_and_total(peaks, totals + at, tiles, to_log2, ROWS)
 
     key_row, columns_left = slab // slabs_per_key_head * keys, VALUE_DIM - first_column
-    weighted = tl.zeros((ROWS, KEYS), tl.float32)
+    weighted = computed_zeros(first_row + tl.arange(0, ROWS), KEYS)
     for first_key in tl.range(0, stop, DEPTH):
-        tile_at = at + first_key // KEYS * ROWS
-        corner = weights + tile_at * KEYS + tl.multiple_of(first_key % KEYS, DEPTH)
+        key_tile = first_key // KEYS
+        corner = weights + (at + key_tile * ROWS) * KEYS + tl.multiple_of(first_key % KEYS, DEPTH)
         part = load_tile(corner, ROWS, DEPTH, KEYS, ROWS, DEPTH, False)
-        decay = tl.exp2((tl.load(peaks + tile_at + tl.arange(0, ROWS)) - peak) * to_log2)
-        part = (part.to(tl.float32) * decay[:, None]).to(part.dtype)
         v_tile = load_tile(
             v + (key_row + first_key) * VALUE_DIM + first_column, keys - first_key, columns_left,
             VALUE_DIM, DEPTH, KEYS, RAGGED,
         )  # fmt: skip
         weighted = tl.dot(part, v_tile, weighted, input_precision=PRECISION)
+        # After the product, a rescaling waits for it once in a tile, and not in every step.
+        if (first_key % KEYS == KEYS - DEPTH) & (key_tile + 1 < tiles):
+            unit = _unit(peaks, key_tile, peak, to_log2)
+            weighted *= (unit / _unit(peaks, key_tile + 1, peak, to_log2))[:, None]
 
+    total /= _unit(peaks, tiles - 1, peak, to_log2)
     out += (slab * slab_rows + first_row) * VALUE_DIM + first_column
     store_tile(out, normalise(weighted, total), slab_rows - first_row, columns_left, VALUE_DIM)
