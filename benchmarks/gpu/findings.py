@@ -86,7 +86,7 @@ def targets(experiment: Experiment, cases: Sequence[Case], run: Run | None) -> I
             ratios = [found[name] for name in names if name in found]
             worst = f"{min(ratios):.2f}×" if ratios else _ABSENT
             count = f"{len(ratios)} of {len(names)}"
-            goal = f"{target.at_least:.2f}× {target.beside}"
+            goal = _goal(target, names, run)
             met = min(ratios) >= target.at_least if ratios and len(ratios) == len(names) else None
             yield Finding((target.label, implementation, count, worst, goal), met)
 
@@ -97,14 +97,40 @@ def _ratios(target: Target, implementation: str, run: Run) -> dict[str, float]:
         ceiling = run.ceilings.bytes_per_s.get(target.beside) if run.ceilings else None
         return {name: (row.bytes_per_s or 0) / ceiling for name, row in rows.items() if ceiling}
     # Each speedup is from turns with the reference, so drift between two rows cancels.
-    theirs = {name: row.speedup for name, row in _timed(run, target.beside).items()}
-    if target.beside == "reference":
-        theirs = dict.fromkeys(theirs, 1.0)
     return {
         name: row.speedup / other
         for name, row in rows.items()
-        if row.speedup and (other := theirs.get(name))
+        if row.speedup and (other := _speedup_to_beat(target, name, run))
     }
+
+
+def _speedup_to_beat(target: Target, case: str, run: Run) -> float | None:
+    """None if a rival failed or was never reached, since it might have been the fastest."""
+    speedups = []
+    for rival in target.implementations:
+        if case in _skipped(run, rival):
+            continue
+        row = _timed(run, rival).get(case)
+        speedup = row and (1.0 if rival == "reference" else row.speedup)
+        if not speedup:
+            return None
+        speedups.append(speedup)
+    return max(speedups, default=None)
+
+
+def _goal(target: Target, cases: Sequence[str], run: Run | None) -> str:
+    pace = target.beside
+    if target.also_beside:
+        pace = f"the faster of {' and '.join(target.implementations)}"
+    for rival in target.implementations:
+        if count := len(_skipped(run, rival).intersection(cases)):
+            pace += f"; {rival} skipped {count} of {len(cases)}"
+    return f"{target.at_least:.2f}× {pace}"
+
+
+def _skipped(run: Run | None, implementation: str) -> set[str]:
+    rows = run.results if run else ()
+    return {r.case for r in rows if r.implementation == implementation and r.status == "skipped"}
 
 
 def _timed(run: Run | None, implementation: str) -> dict[str, Row]:

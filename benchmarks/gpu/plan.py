@@ -15,6 +15,12 @@ class Target:
     beside: str  # a measured bandwidth (`copy` or `fill`), or another implementation
     at_least: float
     from_bytes: int = 0  # only the rows that move this much
+    # On each row, the fastest of `beside` and these sets the pace. One that is skipped does not.
+    also_beside: tuple[str, ...] = ()
+
+    @property
+    def implementations(self) -> tuple[str, ...]:
+        return () if self.is_bandwidth else (self.beside, *self.also_beside)
 
     @property
     def is_bandwidth(self) -> bool:
@@ -34,7 +40,7 @@ class Experiment:
 
     @property
     def candidates(self) -> tuple[str, ...]:
-        others = (t.beside for t in self.targets if not t.is_bandwidth and t.beside != "reference")
+        others = (name for t in self.targets for name in t.implementations if name != "reference")
         return tuple(dict.fromkeys((*self.implementations, *others)))
 
 
@@ -96,7 +102,7 @@ GPU = Plan(
             "cases/sdpa.yaml",
             ("prefill",),
             ("triton",),
-            (Target("SDPA, head dimensions 64 and 128", "flash", 1.0),),
+            (Target("SDPA, head dimensions 64 and 128", "flash", 1.0, also_beside=("cudnn",)),),
         ),
         Experiment(
             "sdpa_kernelbench",

@@ -119,17 +119,53 @@ def test_spread():
 def test_the_worst_row_decides_and_a_missing_one_is_no_pass():
     experiment = EXPERIMENTS["sdpa_prefill"]
     cases = cases_of(experiment)
-    flash = [Row(case.name, "flash", "passed", speedup=2.0) for case in cases]
+    rivals = [Row(c.name, n, "passed", speedup=2.0) for c in cases for n in ("flash", "cudnn")]
     first, *rest = (Row(case.name, "triton", "passed", speedup=2.2) for case in cases)
 
     def verdict(**change):
-        run = made_up(*flash, replace(first, **change), *rest)
+        run = made_up(*rivals, replace(first, **change), *rest)
         (found,) = findings.targets(experiment, cases, run)
         return found.cells[2:4], found.met
 
     assert verdict() == (("8 of 8", "1.10×"), True)
     assert verdict(speedup=1.0) == (("8 of 8", "0.50×"), False)
     assert verdict(status="timeout") == (("7 of 8", "1.10×"), None)
+
+
+@pytest.mark.parametrize(
+    ("flash", "cudnn", "count", "speed", "note", "met"),
+    [
+        ([2] * 8, [1] * 8, 8, "1.50×", "", True),
+        ([2] * 8, [1] * 7 + [4], 8, "0.75×", "", False),
+        ([6] + [1] * 7, [2] * 8, 8, "0.50×", "", False),
+        ([2] * 8, ["skipped"] * 8, 8, "1.50×", "; cudnn skipped 8 of 8", True),
+        ([2] * 8, ["skipped"] * 7 + [4], 8, "0.75×", "; cudnn skipped 7 of 8", False),
+        ([2] * 8, [1] * 7 + ["timeout"], 7, "1.50×", "", None),
+        ([2] * 8, [1] * 7, 7, "1.50×", "", None),
+        (
+            ["skipped"] + [2] * 7,
+            ["skipped"] + [1] * 7,
+            7,
+            "1.50×",
+            "; flash skipped 1 of 8; cudnn skipped 1 of 8",
+            None,
+        ),
+    ],
+)
+def test_sdpa_is_held_to_the_faster_rival_on_each_row(flash, cudnn, count, speed, note, met):
+    experiment = EXPERIMENTS["sdpa_prefill"]
+    cases = cases_of(experiment)
+    assert {candidate.name for candidate in cases[0].candidates} == {"triton", "flash", "cudnn"}
+    found = [
+        Row(case.name, name, result)
+        if isinstance(result, str)
+        else Row(case.name, name, "passed", speedup=result)
+        for name, results in {"triton": [3] * 8, "flash": flash, "cudnn": cudnn}.items()
+        for case, result in zip(cases, results, strict=False)
+    ]
+    (line,) = findings.targets(experiment, cases, made_up(*found))
+    goal = f"1.00× the faster of flash and cudnn{note}"
+    assert (line.cells[2:], line.met) == ((f"{count} of 8", speed, goal), met)
 
 
 def test_bandwidth_is_asked_only_of_the_large_rows():
