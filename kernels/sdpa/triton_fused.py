@@ -184,7 +184,7 @@ def attend(
     peak = tl.full((ROWS,), -float("inf"), tl.float32)
     total = tl.zeros((ROWS,), tl.float32)
     weighted = tl.zeros((ROWS, PADDED_VALUE_DIM), tl.float32)
-    if mask is not None:  # Without a mask, constants serialise nothing and take fewer registers.
+    if MASK_PER_ROW:  # Elsewhere constants serialise nothing, and take fewer registers.
         weighted = computed_zeros(row, PADDED_VALUE_DIM)
     # The loop is compiled twice: without bounds for the interior, and with them for the edge.
     for EDGE in tl.static_range(2 if CAUSAL or RAGGED else 1):
