@@ -10,6 +10,7 @@ _BENCHMARKS = (
     "cpu_timer",
     "kernel_timer",
     "cpu_kernels",
+    "sdpa_resources",
     "history_speed",
     "intervals",
     "gpu_series",
