@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from kbench_backends.compilers.patching import replacing
+from kbench_backends.patching import replacing
 
 _ENQUEUE = "enqueue_nd_range_kernel"
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from kbench.tracing import Activity, CannotTrace, Trace, TracedCall
-from kbench_backends.compilers.patching import replacing
 from kbench_backends.opencl_launch import OpenClLaunch, intercepting
+from kbench_backends.patching import replacing
 
 _TRANSFERS = {
     "copy": ("copy_buffer", "copy_buffer_rect", "svm_memcpy"),

@@ -27,4 +27,4 @@ def spin(queue: cl.CommandQueue, x: Any, out: Any, steps: int) -> None:
 
 @cache
 def _kernel(queue: cl.CommandQueue) -> cl.Kernel:
-    return cl.Program(queue.context, _SOURCE).build(["-w"]).spin
+    return cl.Kernel(cl.Program(queue.context, _SOURCE).build(["-w"]), "spin")

@@ -12,9 +12,9 @@ from kbench.model.dtypes import DType, numpy_name
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import cpp, cpp_report, fake_arrays, fake_cupy, fake_torch
 from kbench_backends.compilers.capture import StandInSession, check_shape
-from kbench_backends.compilers.patching import Inert
 from kbench_backends.compilers.problems import CannotReport, CompileProblem, DoesNotFit
 from kbench_backends.compilers.targets import Target
+from kbench_backends.patching import Inert
 
 
 class CupySession(StandInSession):

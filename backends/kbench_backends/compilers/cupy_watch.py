@@ -13,8 +13,8 @@ from typing import Any
 from kbench.engine.compiling import Later
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import cpp, cpp_report
-from kbench_backends.compilers.patching import replacing
 from kbench_backends.compilers.problems import CompileProblem
+from kbench_backends.patching import replacing
 
 _reports: dict[object, KernelReport] = {}
 

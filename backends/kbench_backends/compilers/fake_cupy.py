@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from kbench_backends.compilers import fake_arrays
-from kbench_backends.compilers.patching import Inert
 from kbench_backends.compilers.problems import BuildFailed, CannotReport
 from kbench_backends.compilers.targets import Target
+from kbench_backends.patching import Inert
 
 _GENERATORS = ("ElementwiseKernel", "ReductionKernel")
 

@@ -14,9 +14,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from kbench.engine.inputs.generate import generate
 from kbench.model.case import Input
 from kbench.model.dtypes import DType
-from kbench_backends.compilers.patching import Inert, replacing
 from kbench_backends.compilers.problems import CannotReport
 from kbench_backends.compilers.targets import Target
+from kbench_backends.patching import Inert, replacing
 
 DEVICE = torch.device("cuda", 0)
 _ANSWERS = {"device": DEVICE, "is_cuda": True, "is_cpu": False, "is_meta": False, "get_device": 0}

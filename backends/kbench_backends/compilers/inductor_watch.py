@@ -11,7 +11,7 @@ from typing import Any
 from kbench.engine.compiling import Later
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import triton_report
-from kbench_backends.compilers.patching import replacing
+from kbench_backends.patching import replacing
 
 
 @contextlib.contextmanager

@@ -15,8 +15,8 @@ from kbench.plugins import Unavailable
 from kbench_backends import opencl_devices
 from kbench_backends.compilers import fake_arrays, fake_torch, opencl_report
 from kbench_backends.compilers.capture import StandInSession
-from kbench_backends.compilers.patching import replacing
 from kbench_backends.compilers.problems import CannotReport, DoesNotFit
+from kbench_backends.patching import replacing
 
 
 class OpenClSession(StandInSession):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from kbench_backends.compilers import cache
-from kbench_backends.compilers.patching import replacing
+from kbench_backends.patching import replacing
 
 # For each of Triton's backends: the stage that writes machine code, and the stage before it.
 _STAGES = {"cuda": ("cubin", "ptx"), "hip": ("amdgcn", "llir")}

@@ -8,7 +8,7 @@ from typing import Any
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import amdgcn, cubin, diagnostics, sass, triton_log
 from kbench_backends.compilers.occupancy_report import with_occupancy
-from kbench_backends.compilers.patching import replacing
+from kbench_backends.patching import replacing
 
 _reports: dict[str, KernelReport] = {}
 

@@ -12,9 +12,9 @@ from kbench.model.case import Input
 from kbench.model.dtypes import DType
 from kbench_backends.compilers import fake_torch, triton_log, triton_report
 from kbench_backends.compilers.capture import StandInSession, check_shape
-from kbench_backends.compilers.patching import Inert, replacing
 from kbench_backends.compilers.problems import BuildFailed, CannotReport, DoesNotFit
 from kbench_backends.compilers.targets import Target
+from kbench_backends.patching import Inert, replacing
 
 
 class TritonSession(StandInSession):

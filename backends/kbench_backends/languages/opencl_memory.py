@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from kbench_backends.compilers.patching import replacing
+from kbench_backends.patching import replacing
 
 
 def peak_bytes(work: Callable[[], object]) -> int:

@@ -17,7 +17,7 @@ from triton import Config
 from triton.runtime import Autotuner
 
 from kbench import heartbeat
-from kbench_backends.compilers.patching import replacing
+from kbench_backends.patching import replacing
 
 _MAX_CONFIGURATIONS = 32
 _BENCH, _PRUNE = Autotuner._bench, Autotuner.prune_configs

@@ -17,11 +17,11 @@ from triton.backends.nvidia.driver import CudaDriver
 from triton.runtime import JITFunction, driver
 
 from kbench_backends.compilers import fake_torch
-from kbench_backends.compilers.patching import Inert, replacing
 from kbench_backends.compilers.targets import TARGETS
 from kbench_backends.compilers.triton_session import stand_in_driver
 from kbench_backends.languages.interpreter.gaps import gap
 from kbench_backends.languages.interpreter.launch import InterpretedKernel
+from kbench_backends.patching import Inert, replacing
 
 _TARGET = TARGETS["sm_90"]
 _AMD_OPTIONS = HIPOptions.__dataclass_fields__.keys() - CUDAOptions.__dataclass_fields__.keys()

@@ -17,11 +17,11 @@ from triton.compiler import make_backend
 from triton.runtime import interpreter
 
 from kbench.model.outcome import Failure
-from kbench_backends.compilers.patching import Inert, replacing
 from kbench_backends.languages.interpreter import reductions
 from kbench_backends.languages.interpreter.builder import Builder
 from kbench_backends.languages.interpreter.gaps import gap, too_large
 from kbench_backends.languages.interpreter.syntax import as_python
+from kbench_backends.patching import Inert, replacing
 
 _MAX_PROGRAMS = 1024  # The interpreter takes milliseconds for each.
 
