@@ -12,7 +12,7 @@ import numpy as np
 
 from kbench.plugins import Device, DeviceInfo, Probe, Telemetry
 from kbench.tracing import Trace, Traceable
-from kbench_backends import host, opencl_cards, opencl_devices
+from kbench_backends import host, opencl_cards, opencl_devices, pocl
 from kbench_backends.contention import Contention
 from kbench_backends.opencl_trace import OpenClTrace
 from kbench_backends.packages import versions
@@ -68,6 +68,9 @@ class OpenClDevice(Device, Traceable):
         self._timer: threading.Timer | None = None
         self._monitor = opencl_cards.monitor(self.queue.device)
         self._contention = Contention() if info.is_cpu else None
+        # PoCL submits a command once the one before it is done, and then wakes a thread to start
+        # it. Waking one for our marker takes tens of microseconds, which are not the call's.
+        self._submits_when_ready = info.is_cpu and pocl.is_pocl(self.queue.device)
         self.record().wait()
 
     def claim_process(self) -> None:
@@ -78,7 +81,8 @@ class OpenClDevice(Device, Traceable):
         return self._cl.enqueue_nd_range_kernel(self.queue, self._kernels["mark"], (1,), None)
 
     def elapsed_ns(self, start: cl.Event, stop: cl.Event) -> float:
-        return float(max(stop.profile.start - start.profile.end, 0))
+        end_ns = stop.profile.submit if self._submits_when_ready else stop.profile.start
+        return float(max(end_ns - start.profile.end, 0))
 
     def fired(self, event: cl.Event) -> bool:
         """Say yes once the hold has ended, since a pending event may then only await a flush."""

@@ -15,6 +15,10 @@ _NAMES = {"avx512f": "skylake-avx512", "avx2": "haswell", "sse2": "x86-64"}
 _MISTAKES = {"generic": "sse2", "znver3": "avx512f", "goldmont": "avx2"}
 
 
+def is_pocl(device: Any) -> bool:
+    return "Portable Computing Language" in device.platform.name
+
+
 def pin_threads() -> None:
     """Pin PoCL's threads. Otherwise two often wake on one core, and a call takes twice as long."""
     # PoCL puts thread N on core N, whichever cores this process was given.

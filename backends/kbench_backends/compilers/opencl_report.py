@@ -8,6 +8,7 @@ from kbench.model.compiling import OPENCL
 from kbench.model.outcome import KernelReport
 from kbench_backends.compilers import diagnostics
 from kbench_backends.opencl_launch import OpenClLaunch, intercepting
+from kbench_backends.pocl import is_pocl
 
 
 def watching(
@@ -25,7 +26,6 @@ def watching(
 
 def _report(launch: OpenClLaunch) -> KernelReport:
     kernel, device = launch.kernel, launch.queue.device
-    is_pocl = "Portable Computing Language" in device.platform.name
     return KernelReport(
         name=kernel.function_name,
         target=OPENCL,
@@ -34,7 +34,7 @@ def _report(launch: OpenClLaunch) -> KernelReport:
         block=launch.block,
         shared_bytes=launch.memory_bytes("LOCAL"),
         # PoCL answers with one constant for every kernel.
-        private_bytes=None if is_pocl else launch.memory_bytes("PRIVATE"),
+        private_bytes=None if is_pocl(device) else launch.memory_bytes("PRIVATE"),
         warnings=_warnings(kernel, device),
     )
 
