@@ -26,6 +26,8 @@ def log(metadata: Mapping[str, Any], asm: Mapping[str, Any]) -> str | None:
         return None
 
     def compile_again() -> str:
+        # An earlier stage does this. Without it, Triton 3.6 crashes on a kernel from its cache.
+        triton._C.libtriton.llvm.init_targets()
         backend = triton.compiler.make_backend(target)
         keys = ("enable_fp_fusion", "ptx_options")
         options = backend.parse_options({key: metadata[key] for key in keys if key in metadata})
