@@ -10,7 +10,6 @@ import itertools
 import json
 import math
 import random
-import subprocess
 import sys
 import tempfile
 import types
@@ -22,6 +21,7 @@ from typing import Any
 
 import torch
 
+from benchmarks.commands import git
 from benchmarks.figures import Figure, show
 from kbench.errors import InputError
 from kbench.model.rows import Run
@@ -37,19 +37,14 @@ _DETAILS = (
 )
 
 
-def _git(checkout: Path, *arguments: str) -> str:
-    command = ["git", "-C", str(checkout), *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
 def _versions(checkout: Path, revisions: str, *paths: str) -> Iterator[tuple[str, str]]:
     """The name and text of every version of these files."""
     options = revisions, "--format=", "--raw", "--no-abbrev", "--no-renames"
-    log = _git(checkout, "log", *options, "--", *paths)
+    log = git(checkout, "log", *options, "--", *paths)
     blobs = {(Path(line.split("\t")[1]).name, line.split()[3]) for line in log.splitlines() if line}
     for name, blob in sorted(blobs):
         if blob.strip("0"):
-            yield name, _git(checkout, "cat-file", "blob", blob)
+            yield name, git(checkout, "cat-file", "blob", blob)
 
 
 def _imported(name: str, text: str) -> Run | None:

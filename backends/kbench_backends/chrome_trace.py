@@ -46,6 +46,10 @@ class ChromeTrace:
         return list(map(self._activity, self._device))
 
     @property
+    def is_empty(self) -> bool:
+        return not self._device
+
+    @property
     def lost_at_start(self) -> int:
         """This many kernels have no record, and were launched before anything that has one."""
         return bisect_left(self._lost, _correlation(self._device[0]) if self._device else math.inf)

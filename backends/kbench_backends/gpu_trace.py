@@ -1,9 +1,7 @@
 """Recording a CUDA or ROCm device with torch's profiler."""
 
 import contextlib
-import os
 import re
-import sys
 import tempfile
 import time
 import warnings
@@ -16,6 +14,7 @@ from torch.autograd import profiler
 
 from kbench.tracing import CannotTrace, Trace, TracedCall
 from kbench_backends.chrome_trace import ChromeTrace
+from kbench_backends.standard_error import diverting_stderr
 
 _RANGE = "kbench.call"
 _SPARE_KERNELS, _MOST_LEAD_KERNELS = 4, 4096
@@ -78,7 +77,7 @@ class GpuTrace(Trace):
             history.wait_s = min(4 * history.wait_s, _LONGEST_WAIT_S)
         needed = min(trace.lost_at_start + _SPARE_KERNELS, _MOST_LEAD_KERNELS)
         history.lead_kernels = max(history.lead_kernels, needed)
-        if not (trace.activities or may_recover):
+        if trace.is_empty and not may_recover:
             raise CannotTrace(_why_empty(history.error_code))
         calls = trace.launched_within(_RANGE)
         return calls if len(calls) == self._calls else [None] * self._calls
@@ -86,20 +85,15 @@ class GpuTrace(Trace):
     @contextlib.contextmanager
     def _quietly(self) -> Iterator[None]:
         """The profiler writes to standard error at each start and stop, from C++."""
-        sys.stderr.flush()
-        original = os.dup(2)
-        with tempfile.TemporaryFile() as log, warnings.catch_warnings(action="ignore"):
-            os.dup2(log.fileno(), 2)
+        with diverting_stderr(self._note_error), warnings.catch_warnings(action="ignore"):
             try:
                 yield
             except (RuntimeError, OSError, ValueError, LookupError) as error:
                 raise CannotTrace(f"torch's profiler failed: {error}") from None
-            finally:
-                os.dup2(original, 2)
-                os.close(original)
-                log.seek(0)
-                codes = re.findall(r"CUPTI_ERROR_\w+", log.read().decode(errors="replace"))
-                self._history.error_code = self._history.error_code or next(iter(codes), "")
+
+    def _note_error(self, printed: bytes) -> None:
+        if not self._history.error_code and (code := re.search(rb"CUPTI_ERROR_\w+", printed)):
+            self._history.error_code = code[0].decode()
 
 
 def _why_empty(code: str) -> str:

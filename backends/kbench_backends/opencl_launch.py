@@ -1,14 +1,12 @@
 """Seeing each OpenCL kernel as it is enqueued."""
 
 import contextlib
-import inspect
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from kbench_backends.patching import replacing
+from kbench_backends.patching import replacing_everywhere
 
 _ENQUEUE = "enqueue_nd_range_kernel"
 
@@ -59,10 +57,7 @@ def intercepting(instead: Callable[[OpenClLaunch], Any]) -> Iterator[None]:
         return instead(OpenClLaunch(queue, kernel, grid, block, real))
 
     # Calling a kernel object goes through PyOpenCL's extension, and a file may import the name.
-    with contextlib.ExitStack() as patches:
-        for module in list(sys.modules.values()):
-            if inspect.ismodule(module) and vars(module).get(_ENQUEUE) is original:
-                patches.enter_context(replacing(module, **{_ENQUEUE: enqueue}))
+    with replacing_everywhere(_ENQUEUE, original, enqueue):
         yield
 
 

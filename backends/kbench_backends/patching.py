@@ -1,6 +1,7 @@
 """Replacing parts of a library, to see its launches or to stand in for its device."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,4 +40,14 @@ def replacing(owner: object, **replacements: object) -> Iterator[None]:
             else:
                 undo.callback(delattr, owner, name)
             setattr(owner, name, value)
+        yield
+
+
+@contextlib.contextmanager
+def replacing_everywhere(name: str, original: object, replacement: object) -> Iterator[None]:
+    """As `replacing`, in every module that has the original under this name."""
+    with contextlib.ExitStack() as patches:
+        for module in list(sys.modules.values()):
+            if getattr(module, "__dict__", {}).get(name) is original:
+                patches.enter_context(replacing(module, **{name: replacement}))
         yield

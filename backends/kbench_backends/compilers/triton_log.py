@@ -3,12 +3,12 @@
 import contextlib
 import io
 import os
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kbench_backends.compilers import cache
 from kbench_backends.patching import replacing
+from kbench_backends.standard_error import diverting_stderr
 
 # For each of Triton's backends: the stage that writes machine code, and the stage before it.
 _STAGES = {"cuda": ("cubin", "ptx"), "hip": ("amdgcn", "llir")}
@@ -70,23 +70,16 @@ def _logged(stage: Callable[[], Any]) -> tuple[Any, str]:
 
     printed = io.StringIO(_HEADING)
     printed.seek(0, io.SEEK_END)
-    with triton.knobs.nvidia.scope(), contextlib.redirect_stdout(printed), _stderr_to(printed):
+
+    def pass_on(written: bytes) -> None:
+        os.write(2, written)
+        printed.write(written.decode(errors="replace"))
+
+    with (
+        triton.knobs.nvidia.scope(),
+        contextlib.redirect_stdout(printed),
+        diverting_stderr(pass_on),
+    ):
         triton.knobs.nvidia.dump_ptxas_log = True
         code = stage()
     return code, printed.getvalue()
-
-
-@contextlib.contextmanager
-def _stderr_to(text: io.StringIO) -> Iterator[None]:
-    with tempfile.TemporaryFile() as file:
-        saved = os.dup(2)
-        os.dup2(file.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
-            file.seek(0)
-            written = file.read()
-            os.write(2, written)
-            text.write(written.decode(errors="replace"))

@@ -1,11 +1,10 @@
 """The peak of the buffers that a call makes. OpenCL itself keeps no count."""
 
-import contextlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from kbench_backends.patching import replacing
+from kbench_backends.patching import replacing_everywhere
 
 
 def peak_bytes(work: Callable[[], object]) -> int:
@@ -30,10 +29,6 @@ def peak_bytes(work: Callable[[], object]) -> int:
             peak = max(peak, sum(each.size for each in live[1:]))
             return live[-1]
 
-    stand_in = Counting("Buffer", (), {})
-    with contextlib.ExitStack() as patches:
-        for module in list(sys.modules.values()):
-            if getattr(module, "__dict__", {}).get("Buffer") is real:
-                patches.enter_context(replacing(module, Buffer=stand_in))
+    with replacing_everywhere("Buffer", real, Counting("Buffer", (), {})):
         work()
     return peak

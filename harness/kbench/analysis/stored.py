@@ -6,11 +6,9 @@ from pathlib import Path
 
 from kbench.analysis.controls import Controls, Finding, Move
 from kbench.analysis.evidence import assumed_noise
-from kbench.analysis.launches import changed_launches
 from kbench.analysis.verdicts import (
-    changed_kernels,
-    changed_peak,
     changed_values,
+    changes_between,
     comparable_conditions,
     from_statuses,
     interruptions,
@@ -157,11 +155,7 @@ def _timed_row(pair: _Pair, found: Finding) -> ComparedRow:
     row = replace(_row(pair, found.verdict, found.reason), speedup=found.estimate.speedup)
     if base.interval_ns is None or head.interval_ns is None:
         return replace(row, verdict="inconclusive", reason="a time has no interval")
-    changes = changed_kernels(base.kernels, head.kernels)
-    changes += changed_launches(base.launches, head.launches)
-    changes += changed_peak(base.peak_bytes, head.peak_bytes)
-    changes += changed_values(base.tunables, head.tunables)
-    return replace(row, interval=found.estimate.interval, changes=changes)
+    return replace(row, interval=found.estimate.interval, changes=changes_between(base, head))
 
 
 def _software_notes(pairs: list[_Pair]) -> list[str]:

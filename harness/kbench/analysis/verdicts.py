@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from kbench.analysis.launches import changed_launches
 from kbench.model.comparison import Verdict
 from kbench.model.outcome import KernelReport
 from kbench.model.rows import Row, Run
@@ -43,6 +44,16 @@ def is_right(side: Row) -> bool:
 
 def status_text(side: Row) -> str:
     return f"{side.status}: {side.reason}" if side.reason else side.status
+
+
+def changes_between(base: Row, head: Row) -> tuple[str, ...]:
+    """What differs between two sides, other than their times."""
+    return (
+        *changed_kernels(base.kernels, head.kernels),
+        *changed_launches(base.launches, head.launches),
+        *changed_peak(base.peak_bytes, head.peak_bytes),
+        *changed_values(base.tunables, head.tunables),
+    )
 
 
 def changed_values(base: Mapping[str, Any], head: Mapping[str, Any]) -> tuple[str, ...]:

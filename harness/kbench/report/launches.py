@@ -1,6 +1,6 @@
 """What each row launched, as one table for every format."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kbench.analysis.launches import dimensions, plain_name
@@ -49,10 +49,7 @@ def launch_table(rows: Sequence[Row], *, whole_names: bool = False) -> Table:
 
 
 def remarks(run: Run) -> Iterator[str]:
-    missing: dict[str, int] = defaultdict(int)
-    for row in run.results:
-        if row.why_no_launches:
-            missing[row.why_no_launches] += 1
+    missing = Counter(row.why_no_launches for row in run.results if row.why_no_launches)
     for why, rows in missing.items():
         yield f"No launches were recorded for {count(rows, 'row')}: {why}."
     if dropped := [row.dropped_samples for row in run.results if row.dropped_samples]:

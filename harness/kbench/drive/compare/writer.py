@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from kbench.analysis.launches import changed_launches
-from kbench.analysis.verdicts import changed_kernels, changed_peak, changed_values, from_statuses
+from kbench.analysis.verdicts import changes_between, from_statuses
 from kbench.drive.compare.pairings import Pairing
 from kbench.drive.pairs import Testbed
 from kbench.drive.progress import Progress
@@ -111,6 +110,7 @@ class ComparisonWriter(contextlib.ExitStack):
         verdict, reason = found
         if verdict == "added" and pairing.base_problem:
             verdict, reason = "incomparable", f"at the base, {pairing.base_problem}"
+        loaded = all(outcome and outcome.tunables is not None for outcome in result.outcomes)
         return ComparedRow(
             pairing.case.name,
             pairing.name,
@@ -120,7 +120,7 @@ class ComparisonWriter(contextlib.ExitStack):
             interval=result.estimate.interval if result.estimate else None,
             reason=reason and self._checkouts[1].tidy(reason),
             rounds=result.rounds,
-            changes=_changes(*result.outcomes),
+            changes=changes_between(base, head) if base and head and loaded else (),
             base=base,
             head=head,
         )
@@ -141,17 +141,6 @@ def _tidied(outcome: Outcome | None, checkout: Checkout) -> Outcome | None:
     if outcome is None or outcome.reason is None:
         return outcome
     return replace(outcome, reason=checkout.tidy(outcome.reason))
-
-
-def _changes(base: Outcome | None, head: Outcome | None) -> tuple[str, ...]:
-    if base is None or head is None or base.tunables is None or head.tunables is None:
-        return ()
-    return (
-        *changed_kernels(base.kernels, head.kernels),
-        *changed_launches(base.launches, head.launches),
-        *changed_peak(base.peak_bytes, head.peak_bytes),
-        *changed_values(base.tunables, head.tunables),
-    )
 
 
 def _own_cases(rows: Sequence[tuple[Case, Implementation]]) -> list[Case]:
