@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import click
@@ -14,7 +15,7 @@ from kbench.report import doctor as report
 
 
 @click.command("doctor")
-@device_options
+@partial(device_options, several=False)
 @click.option(
     "--self-test",
     is_flag=True,

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from kbench.model.options import DEFAULT_TIMEOUT_S, Options, parse_options
+from kbench.model.options import DEFAULT_TIMEOUT_S, Options, parse_devices, parse_options
 from kbench.model.protocols import EVENTS, PROTOCOLS, TIMER_CHOICES
 
 _Command = Callable[..., Any]
@@ -58,15 +58,28 @@ def case_options(command: _Command) -> _Command:
     return click.argument("cases", nargs=-1, required=True)(selection_options(command))
 
 
-def device_options(command: _Command) -> _Command:
+def _devices(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...]:
+    if min(indices := parse_devices(text)) < 0:
+        raise click.BadParameter("devices are numbered from 0")
+    return indices
+
+
+def device_options(command: _Command, *, several: bool = True) -> _Command:
     """Add the `backend` and `device` options."""
     backend = click.option(
         "--backend", metavar="NAME", help="cuda, rocm, opencl or cpu. Default: the best here."
     )
-    device = click.option(
+    one = click.option(
         "--device", type=click.IntRange(0), default=0, metavar="N", help="Default: 0."
     )
-    return backend(device(command))
+    shared = click.option(
+        "--device",
+        default="0",
+        metavar="N[,N...]",
+        callback=_devices,
+        help="Several devices of one model share the cases. Default: 0.",
+    )
+    return backend((shared if several else one)(command))
 
 
 def timeout_option(command: _Command) -> _Command:
@@ -79,7 +92,7 @@ def timeout_option(command: _Command) -> _Command:
     )(command)
 
 
-def machine_options(command: _Command) -> _Command:
+def machine_options(command: _Command, *, several: bool = True) -> _Command:
     """Add the `backend`, `device`, `protocol`, `timer` and `timeout` options."""
     choice = click.Choice(list(PROTOCOLS))
     protocol = click.option("--protocol", type=choice, default="cold", help="Default: cold.")
@@ -89,7 +102,7 @@ def machine_options(command: _Command) -> _Command:
         default=EVENTS,
         help="kernels takes a call's time from the profiler's record. Default: events.",
     )
-    return device_options(protocol(timer(timeout_option(command))))
+    return device_options(protocol(timer(timeout_option(command))), several=several)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -15,7 +16,7 @@ from kbench.report.tune import to_paste, tuning_sheet
 
 @click.command("tune")
 @case_options
-@machine_options
+@partial(machine_options, several=False)
 @click.option(
     "--budget",
     type=float,

@@ -1,8 +1,11 @@
 """Cases that only running code can describe: a worker completes each before any row begins."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from kbench.drive.devices import Devices
+from kbench.drive.machine import Machine
 from kbench.drive.process import RestartingWorker, Spawner
 from kbench.drive.progress import Progress
 from kbench.model.case import Case
@@ -10,11 +13,21 @@ from kbench.model.outcome import Outcome, as_reference_outcome
 
 
 def complete_cases(
-    worker: RestartingWorker, cases: Sequence[Case], progress: Progress
+    devices: Devices,
+    cases: Sequence[Case],
+    progress: Progress,
+    worker_on: Callable[[Machine], RestartingWorker] = Machine.worker,
 ) -> list[Case]:
     """A case that cannot be completed keeps the reason, which each of its rows then gives."""
-    with worker:
-        return [_completed(worker, case, progress) for case in cases]
+    done = {id(case): case for case in cases if case.pending is None}
+
+    def work(machine: Machine, shares: Iterator[list[Case]]) -> None:
+        with worker_on(machine) as worker:
+            for case in itertools.chain.from_iterable(shares):
+                done[id(case)] = _completed(worker, case, progress)
+
+    devices.share_out(cases, work, lambda case: id(case) in done)
+    return [done[id(case)] for case in cases]
 
 
 def outline_problems(cases: Sequence[Case]) -> tuple[list[Case], list[str]]:
@@ -31,8 +44,7 @@ def outline_problems(cases: Sequence[Case]) -> tuple[list[Case], list[str]]:
 
 
 def _completed(worker: RestartingWorker, case: Case, progress: Progress) -> Case:
-    if case.pending is None:
-        return case
+    assert case.pending
     progress.starting(f"reading {case.name}")
     result: Case | Outcome = worker.attempt("complete", case)
     if isinstance(result, Case):

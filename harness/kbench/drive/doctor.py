@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from kbench import __version__, installation
+from kbench.drive.devices import Devices
 from kbench.drive.machine import Machine, ask, cached_ceilings, choose_device, device_lock
 from kbench.drive.process import RestartingWorker, Spawner
 from kbench.drive.progress import Progress
@@ -185,7 +186,7 @@ class GuardChecks:
             machine = Machine(
                 WorkerSetup(self._environment, mode=how), None, self._spawner, _TIMEOUT_S
             )
-            supervise(machine, [each], self._rows, Progress())
+            supervise(Devices([machine]), [each], self._rows, Progress())
         return list(self._rows.in_order([case])[1:])
 
 

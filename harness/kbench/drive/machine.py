@@ -10,7 +10,7 @@ import shlex
 import sys
 import time
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from kbench.installation import cache_folder
 from kbench.model.case import Case
 from kbench.model.environment import Environment
 from kbench.model.options import Options, WorkerSetup
-from kbench.model.outcome import Ceilings, Outcome, died_in_the_profiler
+from kbench.model.outcome import DEVICE_LABEL, Ceilings, Failure, Outcome, died_in_the_profiler
 from kbench.model.protocols import KERNELS, Method, protocol_of
 from kbench.stats.roofline import matrix_dtypes
 
@@ -33,10 +33,30 @@ _DISTURBED_TTL_S = 600  # A busy or throttled device shows ceilings that are too
 _FOLDER = "/tmp"
 
 
+@dataclass(eq=False)
+class DeviceDied(Exception):
+    """After a failure in a worker, one of several devices no longer works in a fresh one."""
+
+    outcome: Outcome
+    why: str
+    row: tuple[str, str, str] | None = None
+
+
+@contextlib.contextmanager
+def in_row(case: Case, implementation: str) -> Iterator[None]:
+    """A device that dies within this costs that row."""
+    try:
+        yield
+    except DeviceDied as death:
+        death.row = case.op, case.name, implementation
+        raise
+
+
 @dataclass(frozen=True)
 class Conditions:
     setup: WorkerSetup
     ceilings: Ceilings | None  # There are none where nothing is timed.
+    one_of_several: bool = field(default=False, kw_only=True)
 
     @property
     def environment(self) -> Environment:
@@ -46,11 +66,23 @@ class Conditions:
     def method(self) -> Method:
         return protocol_of(self.setup.protocol, self.setup.timer).method(self.environment.device)
 
+    def labelled(self, outcome: Outcome) -> Outcome:
+        """Among several devices, a row says which one it ran on."""
+        own = {DEVICE_LABEL: str(self.environment.index)} if self.one_of_several else {}
+        return replace(outcome, labels={**own, **outcome.labels})
+
 
 @dataclass(frozen=True)
 class Machine(Conditions):
     spawner: Spawner
     timeout_s: float
+
+    def on(self, spawner: Spawner, twin: Environment) -> "Machine":
+        """The machine with another device of the same model, as one of several."""
+        setup = replace(
+            self.setup, environment=with_step(twin, self.environment.device.resolution_ns)
+        )
+        return replace(self, setup=setup, spawner=spawner, one_of_several=True)
 
     def for_cases(self, cases: Sequence[Case]) -> "Machine":
         """The machine with the matrix rates that these cases need among its ceilings."""
@@ -78,7 +110,26 @@ class Machine(Conditions):
             timeout_s=self.timeout_s,
             opening="open the device",
             program=Program() if self.setup.mode == "profile" else None,
+            after_failure=self._require_life if self.one_of_several else None,
         )
+
+    def why_dead(self) -> str:
+        return why_dead(self.spawner, self.environment, self.timeout_s)
+
+    def _require_life(self, failed: Outcome) -> None:
+        """A dead device fails rows in any way, so every failure is looked into."""
+        if why := self.why_dead():
+            raise DeviceDied(failed, why)
+
+
+def why_dead(spawner: Spawner, environment: Environment, timeout_s: float) -> str:
+    """What stops a fresh worker from using the device, if anything does."""
+    try:
+        with RestartingWorker(spawner, "kbench.worker.backends", timeout_s=timeout_s) as worker:
+            worker.call("try_device", environment)
+    except (Failure, MachineError) as error:
+        return str(error).partition("\n")[0] or "it does not work"
+    return ""
 
 
 @contextlib.contextmanager
@@ -87,25 +138,38 @@ def open_machine(
 ) -> Iterator[Machine]:
     """Choose a device and hold its lock. `cases` says which matrix rates the ceilings need."""
     environment = choose_device(spawner, options)
-    # Checks on a CPU are no different from any other program that runs there.
+    with lock_unless_shared(options, environment):
+        yield prepare_machine(spawner, environment, options, cases)
+
+
+def lock_unless_shared(
+    options: Options, environment: Environment
+) -> contextlib.AbstractContextManager[None]:
+    """Checks on a CPU are no different from any other program that runs there."""
     shares = options.mode == "check" and environment.device.is_cpu
-    with contextlib.nullcontext() if shares else device_lock(environment):
-        ceilings = None
-        if options.mode == "time":
-            step_ns = None
-            if options.timer == KERNELS:
-                step_ns = ask(spawner, "span_step", environment, doing="start the profiler")
-            dtypes = {dtype for case in cases for dtype in matrix_dtypes(case)}
-            ceilings = cached_ceilings(spawner, environment, dtypes)
-            environment = with_step(environment, step_ns or ceilings.step_ns)
-        setup = WorkerSetup(
-            environment, options.protocol, options.mode, budget=options.budget, timer=options.timer
-        )
-        yield Machine(setup, ceilings, spawner, options.timeout)
+    return contextlib.nullcontext() if shares else device_lock(environment)
+
+
+def prepare_machine(
+    spawner: Spawner, environment: Environment, options: Options, cases: Sequence[Case]
+) -> Machine:
+    ceilings = None
+    if options.mode == "time":
+        step_ns = None
+        if options.timer == KERNELS:
+            step_ns = ask(spawner, "span_step", environment, doing="start the profiler")
+        dtypes = {dtype for case in cases for dtype in matrix_dtypes(case)}
+        ceilings = cached_ceilings(spawner, environment, dtypes)
+        environment = with_step(environment, step_ns or ceilings.step_ns)
+    setup = WorkerSetup(
+        environment, options.protocol, options.mode, budget=options.budget, timer=options.timer
+    )
+    return Machine(setup, ceilings, spawner, options.timeout)
 
 
 def choose_device(spawner: Spawner, options: Options) -> Environment:
-    environment: Environment = ask(spawner, "choose", options.backend, options.device)
+    (index,) = options.device
+    environment: Environment = ask(spawner, "choose", options.backend, index)
     return environment
 
 
@@ -117,8 +181,11 @@ def with_step(environment: Environment, measured_ns: float) -> Environment:
 
 def ask(spawner: Spawner, question: str, *arguments: object, doing: str = "find a device") -> Any:
     """Call a function of `worker/backends.py`, in a worker of its own."""
+    spawner.progress.starting(f"waiting to {doing}")
     with machine_errors(doing), RestartingWorker(spawner, "kbench.worker.backends") as worker:
-        return worker.call(question, *arguments)
+        answer = worker.call(question, *arguments)
+    spawner.progress.starting("")
+    return answer
 
 
 def cached_ceilings(
@@ -149,7 +216,7 @@ def known_ceilings(environment: Environment) -> Ceilings | None:
 
 def _cache_path(environment: Environment) -> Path:
     environment = replace(environment, device=replace(environment.device, resolution_ns=0.0))
-    measured = [field.name for field in fields(Ceilings)]
+    measured = [each.name for each in fields(Ceilings)]
     key = hashlib.sha256(f"{__version__} {measured} {environment!r}".encode()).hexdigest()[:16]
     return cache_folder() / f"ceilings-{key}.json"
 
@@ -162,10 +229,14 @@ def _read_cache(path: Path) -> tuple[Ceilings | None, set[str]]:
     return None, set()
 
 
+def lock_name(environment: Environment) -> str:
+    identity = environment.device.uuid or f"{environment.backend}-{environment.index}"
+    return re.sub(r"[^\w-]", "_", identity)
+
+
 @contextlib.contextmanager
 def device_lock(environment: Environment) -> Iterator[None]:
-    device = environment.device
-    name = re.sub(r"[^\w-]", "_", device.uuid or f"{environment.backend}-{environment.index}")
+    device, name = environment.device, lock_name(environment)
     path = Path(os.environ.get("KBENCH_LOCK_DIR") or _FOLDER) / f"kbench-{name}.lock"
     descriptor = _open(path)
     try:

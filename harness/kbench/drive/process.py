@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Pipe
@@ -21,12 +21,14 @@ from typing import IO, Any, NamedTuple, Self
 import psutil
 
 from kbench import heartbeat
+from kbench.drive.progress import Progress
 from kbench.errors import MachineError
 from kbench.model.options import DEFAULT_TIMEOUT_S
 from kbench.model.outcome import Failure, Outcome, Status, is_failure
 
 _POLL_S = 0.25
 _EXIT_S = 120.0  # A profiler or a sanitizer gets this long to write its results.
+_KILL_S = 60.0
 _LOG_BYTES = 4096
 _LOG_LIMIT_BYTES = 64 << 20
 _RESERVE_BYTES = 256 << 20
@@ -42,22 +44,34 @@ class Program(NamedTuple):
 class Spawner:
     """Starts importing torch at once, in another process; workers then cost milliseconds."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress()
         self._control, theirs = socket.socketpair()
         self._log = _scratch_file()
         with theirs:
             self._zygote = _start_zygote(theirs, self._log)
         self._used = False
         self._in_sync = True
+        self._stuck = self._interrupted = False
+
+    def interrupt(self) -> None:
+        """Pass Ctrl-C on to the thread that calls these workers, as only the main one gets it."""
+        self._interrupted = True
 
     def _ask(self, request: int | tuple[object, ...] | None, descriptors: list[int]) -> int:
         """With descriptors, start a fork or a `Program`. Without, kill the worker of this pid."""
+        if self._stuck and descriptors:
+            raise MachineError("a worker did not end when it was killed, so the driver is stuck")
         if not self._in_sync:  # An interrupt left an answer unread. Closing kills every worker.
             return 0
         self._used, self._in_sync = True, False
         try:
+            self._control.settimeout(None if descriptors else _KILL_S)
             socket.send_fds(self._control, [pickle.dumps(request)], descriptors)
             answer: int = pickle.loads(self._control.recv(256))
+        except TimeoutError:
+            self._stuck = True
+            return -signal.SIGKILL
         except (OSError, EOFError):
             raise MachineError(f"cannot start a worker process\n{_drain(self._log)}") from None
         self._in_sync = True
@@ -81,7 +95,8 @@ class RestartingWorker:
     `target` names the module, or the `module:Class` to build from `arguments`, that it serves. The
     timeout applies to each step that begins with `heartbeat.beat`. If `opening` is given, a worker
     that does not start raises `MachineError("cannot {opening}: ...")`. With a `program`, it
-    starts and exits as an ordinary program does, which takes seconds.
+    starts and exits as an ordinary program does, which takes seconds. `attempt` calls
+    `after_failure` with each outcome that failed, once the worker is gone.
     """
 
     def __init__(
@@ -92,11 +107,13 @@ class RestartingWorker:
         timeout_s: float = DEFAULT_TIMEOUT_S,
         opening: str | None = None,
         program: Program | None = None,
+        after_failure: Callable[[Outcome], None] | None = None,
     ) -> None:
         self._spawn = partial(_WorkerProcess, spawner, program)
         self._target = target, arguments
         self._timeout_s = timeout_s
         self._opening = opening
+        self._after_failure = after_failure
         self._process: _WorkerProcess | None = None
         self._cannot_start: Exception | None = None
 
@@ -125,6 +142,8 @@ class RestartingWorker:
             result = replace(result, log=self.printed())
             if is_failure(result.status):
                 self.close()
+                if self._after_failure:
+                    self._after_failure(result)
         return result
 
     def printed(self) -> str:
@@ -177,11 +196,14 @@ class _WorkerProcess:
     def call(self, method: str, arguments: tuple[object, ...], timeout_s: float) -> Any:
         self._timeout_s = timeout_s
         self._heartbeat.beat("starting")
-        self._idle = False
+        self._idle, began = False, time.monotonic()
         try:
             self._connection.send((method, arguments))
-            while not self._connection.poll(_POLL_S):
+            while not (self._spawner._interrupted or self._connection.poll(_POLL_S)):
                 self._watch()
+                self._spawner.progress.waiting(time.monotonic() - began, self.stage)
+            if self._spawner._interrupted:
+                raise KeyboardInterrupt
             result, error = self._connection.recv()
         except (OSError, EOFError, pickle.UnpicklingError):
             raise self._exit_failure() from None

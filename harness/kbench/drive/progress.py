@@ -1,26 +1,32 @@
-"""Progress on standard error: a bar on a terminal, and a line for each row in a log."""
+"""Progress on standard error: a line for each row and each long wait, and a bar on a terminal."""
 
 import contextlib
 import sys
+import threading
+import time
 from collections.abc import Iterator
-from typing import Any
 
 from kbench.text import visible, visible_lines
 
 _PRINTED_LINES = 20  # Each implementation's output is capped, since it may print on every call.
+_LONG_WAIT_S = 5.0
+_REDRAW_S = 1.0
 
 
 class Progress:
     """Progress that shows nothing, which is the Python API's default."""
 
-    def of(self, total: int) -> contextlib.AbstractContextManager[None]:
-        """Within this, that many rows finish."""
+    def of(self, total: int | None) -> contextlib.AbstractContextManager[None]:
+        """Within this, that many rows finish. None is for the work before they can be counted."""
         return contextlib.nullcontext()
 
     def starting(self, row: str) -> None:
         """Work on the row of this name begins."""
 
-    def finished(self, row: str, result: str, *, failed: bool = False) -> None:
+    def waiting(self, seconds: float, stage: str) -> None:
+        """A worker has not answered for this long, and is at this stage."""
+
+    def finished(self, row: str, result: str) -> None:
         """One more row is done."""
 
     def printed(
@@ -36,13 +42,24 @@ class ProgressLines(Progress):
     def __init__(self) -> None:
         self._done = self._total = 0
         self._forwarded: dict[str, int] = {}
+        self._untold: dict[int, str] = {}  # Each device's thread has its own work.
 
     @contextlib.contextmanager
-    def of(self, total: int) -> Iterator[None]:
-        self._total = total
+    def of(self, total: int | None) -> Iterator[None]:
+        self._total = total or 0
+        self._untold.clear()
         yield
 
-    def finished(self, row: str, result: str, *, failed: bool = False) -> None:
+    def starting(self, row: str) -> None:
+        self._untold[threading.get_ident()] = row
+
+    def waiting(self, seconds: float, stage: str) -> None:
+        if seconds > _LONG_WAIT_S and (work := self._untold.pop(threading.get_ident(), None)):
+            hint = ", whose first call may compile it" if stage == "running the kernel" else ""
+            hint = hint if work.startswith("checking") else ""
+            self.say(visible(f"still {work}: {stage}{hint}"))
+
+    def finished(self, row: str, result: str) -> None:
         self._done += 1
         self.say(visible(f"[{self._done}/{self._total}] {row}: {result}"))
 
@@ -62,12 +79,12 @@ class ProgressLines(Progress):
 
 
 class ProgressBar(ProgressLines):
-    _bar: Any
+    """The lines, above a bar that names the work in hand."""
 
-    @contextlib.contextmanager
-    def of(self, total: int) -> Iterator[None]:
+    def __init__(self) -> None:
         from rich import console, progress
 
+        super().__init__()
         columns = (
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
@@ -78,20 +95,34 @@ class ProgressBar(ProgressLines):
         self._bar = progress.Progress(
             *columns, console=console.Console(stderr=True), transient=True, auto_refresh=False
         )
-        self._task = self._bar.add_task("", total=total)
-        with self._bar:
+        self._task = self._bar.add_task("", total=None)
+        self._drawn = 0.0
+
+    @contextlib.contextmanager
+    def of(self, total: int | None) -> Iterator[None]:
+        self._bar.update(self._task, total=total)
+        with (
+            super().of(total),
+            contextlib.nullcontext() if self._bar.live.is_started else self._bar,
+        ):
             yield
 
     def starting(self, row: str) -> None:
+        super().starting(row)
         self._bar.update(self._task, description=visible(row), refresh=True)
 
-    def finished(self, row: str, result: str, *, failed: bool = False) -> None:
+    def waiting(self, seconds: float, stage: str) -> None:
+        super().waiting(seconds, stage)
+        if min(seconds, time.monotonic() - self._drawn) > _REDRAW_S:
+            self._drawn = time.monotonic()
+            self._bar.refresh()
+
+    def finished(self, row: str, result: str) -> None:
         self._bar.advance(self._task)
-        if failed:
-            self.say(visible(f"{row}: {result}"))
+        super().finished(row, result)
 
     def say(self, line: str) -> None:
-        self._bar.console.print(line, markup=False, highlight=False, emoji=False)
+        self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def on_standard_error() -> Progress:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kbench.drive.machine import in_row
 from kbench.drive.pairs import Outcomes, Round, Sides, Testbed, WorkerPair
 from kbench.model.case import Case
 from kbench.model.comparison import Verdict
@@ -34,6 +35,10 @@ class PairedCase:
     case: Case
     oracle: Path
     sides: Sides
+
+    @property
+    def name(self) -> str:
+        return next(side.name for side in reversed(self.sides) if side)
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,8 @@ class _RoundsSoFar:
 
     def play(self, pair: WorkerPair, *, among_others: bool) -> None:
         began = time.monotonic()
-        played = pair.run(self.job.case, self.job.oracle, self.job.sides)
+        with in_row(self.job.case, self.job.name):
+            played = pair.run(self.job.case, self.job.oracle, self.job.sides)
         self.spent_s += time.monotonic() - began
         if among_others and any(each and each.status in _CLASHES for each in played.outcomes):
             self.shares = False
@@ -134,7 +140,7 @@ def _without_a_ratio(testbed: Testbed, job: PairedCase, outcomes: Outcomes) -> P
         crowded = other and other.status == "passed"
         if crowded and outcome and outcome.status in ("skipped", "resource_exceeded"):
             alone = (job.sides[0], None) if side == 0 else (None, job.sides[1])
-            with WorkerPair(testbed, 0) as pair:
+            with WorkerPair(testbed, 0) as pair, in_row(job.case, job.name):
                 settled[side] = pair.run(job.case, job.oracle, alone).outcomes[side]
     result = PairedResult((settled[0], settled[1]))
     if all(outcome and outcome.status == "passed" for outcome in settled):

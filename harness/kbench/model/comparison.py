@@ -95,6 +95,7 @@ class ComparedRow:
     base: Row | None = None  # A side is None where its revision has no such implementation.
     head: Row | None = None
     not_run: bool = False  # Code that the verdict depends on could not be run here.
+    device_index: int | None = None  # In a comparison on several devices, this one ran both sides.
 
     @property
     def key(self) -> tuple[str, str, str]:

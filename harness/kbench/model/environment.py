@@ -19,11 +19,11 @@ class Environment:
     image_digest: str | None = None
 
     def device_name(self, indices: Iterable[int] = (), *, imported: bool = False) -> str:
-        """The device as a table names it. `indices` are those of several shards' devices."""
+        """The device as a table names it. `indices` stand in for its own, if several worked."""
         device = self.device
         details = [] if device.architecture == "unknown" else [device.architecture]
         if not imported:
-            numbers = ",".join(map(str, sorted({self.index, *indices})))
+            numbers = ",".join(map(str, sorted({*indices} or {self.index})))
             details.append(
                 f"backend {self.backend}" + ("" if device.is_cpu else f", device {numbers}")
             )

@@ -1,6 +1,7 @@
 """What a command or a call of the API asks for, and the part of it that a worker is told."""
 
 import math
+import operator
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,7 +51,7 @@ class Options:
     selection: Selection = field(default_factory=Selection)
     mode: Mode = "time"
     backend: str | None = None
-    device: int = 0
+    device: tuple[int, ...] = (0,)
     protocol: str = "cold"
     timeout: float = DEFAULT_TIMEOUT_S
     out: Path | None = None
@@ -114,6 +115,7 @@ def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:
     out, shard, workloads = given.get("out"), given.get("shard"), given.get("workloads")
     values |= {
         "cases": _several(given.get("cases", ())),
+        "device": parse_devices(given.get("device", 0)),
         "mode": "profile" if given.get("profile") else "time",
         "out": None if out is None else Path(out),
         "shard": None if shard is None else _parse_shard(shard),
@@ -130,6 +132,21 @@ def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:
         ),
     }
     return Options(**values | fixed)
+
+
+def parse_devices(given: int | str | Iterable[int]) -> tuple[int, ...]:
+    words = given if isinstance(given, Iterable) else [given]
+    try:
+        if isinstance(words, str):
+            words = map(int, words.replace(",", " ").split())
+        indices = tuple(sorted(map(operator.index, words)))
+    except (TypeError, ValueError):
+        indices = ()
+    if not indices:
+        raise InputError(f"write --device {given} as a number, or as a list such as 0,1,2,3")
+    if len(set(indices)) < len(indices):
+        raise InputError(f"--device {given} names a device twice")
+    return indices
 
 
 def take_shard(cases: Sequence[Case], shard: tuple[int, int] | None) -> list[Case]:

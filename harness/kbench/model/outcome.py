@@ -27,6 +27,8 @@ Status = Literal[
 StopReason = Literal["stable", "max_time", "max_samples"]
 BASELINE_FAILED = "the baseline failed beside it"
 PROFILED_BEFORE = "its time counts the host's, which the profiler has slowed in this worker"
+DEVICE_LABEL = "device"
+_LOST = "the device died"
 _WITH_ITS_ORACLE = "with its oracle; the device has"
 _REFERENCE_TOO_LARGE = "the reference does not fit in memory"
 
@@ -216,6 +218,18 @@ def needs_fresh_worker(outcome: Outcome) -> bool:
 
 def died_in_the_profiler(outcome: Outcome) -> bool:
     return is_failure(outcome.status) and (outcome.reason or "").endswith(IN_THE_PROFILER)
+
+
+def as_lost_with_device(outcome: Outcome, index: int, why: str) -> Outcome:
+    reason = (
+        f"{_LOST} during this row, which may be the cause and so was not tried on another\n"
+        f"the row: {outcome.reason}\ndevice {index} afterwards: {why}"
+    )
+    return replace(outcome, status="runtime_error", reason=reason, accuracy=None)
+
+
+def was_lost_with_device(reason: str | None) -> bool:
+    return (reason or "").startswith(f"{_LOST} during")
 
 
 def lacked_memory(outcome: Outcome) -> bool:

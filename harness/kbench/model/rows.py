@@ -12,6 +12,7 @@ from kbench.model.case import KERNELBENCH, Case, Implementation
 from kbench.model.environment import Environment
 from kbench.model.launches import DROPPED_SAMPLES, Launch
 from kbench.model.outcome import (
+    DEVICE_LABEL,
     Accuracy,
     Ceilings,
     KernelReport,
@@ -158,6 +159,12 @@ class Row:
         """`--timer kernels` left out this many, whose launches were not the usual ones."""
         return int(self.labels.get(DROPPED_SAMPLES, 0))
 
+    @property
+    def device_index(self) -> int | None:
+        """Which device ran the row, in a run on several."""
+        index = self.labels.get(DEVICE_LABEL, "")
+        return int(index) if index.isdecimal() else None
+
     def _rate(self, per_call: float | None) -> float | None:
         time_ns = self.time_ns
         return per_call * 1e9 / time_ns if per_call and time_ns else None
@@ -179,6 +186,7 @@ class Row:
             "setup_ns": self.setup_ns,
             **self.excerpt("launches", "idle_share", "why_no_launches"),
             "dropped_samples": self.dropped_samples,
+            "device_index": self.device_index,
         }
 
     def excerpt(self, *names: str) -> dict[str, Any]:
@@ -193,7 +201,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Run:
-    """Rows from one device and one timer. `Run(rows, environment)` is one that was only checked."""
+    """Rows from one model of device and one timer. `Run(rows, environment)` was only checked."""
 
     results: tuple[Row, ...]
     environment: Environment
@@ -223,6 +231,15 @@ class Run:
     def stored_runs(self) -> tuple[Run, ...]:
         """The run's parts, or else the run itself."""
         return self.parts or (self,)
+
+    @property
+    def device_indices(self) -> set[int]:
+        """The devices that the rows ran on."""
+        found = set[int]()
+        for part in self.stored_runs:
+            own = {row.device_index for row in part.results} or {None}
+            found |= {part.environment.index if index is None else index for index in own}
+        return found
 
     def to_json(self) -> dict[str, Any]:
         """The object that `--json` prints."""

@@ -66,8 +66,7 @@ def title(run: Run) -> str:
 
 def facts(run: Run) -> dict[str, str]:
     """Return the lines of the header, by their labels."""
-    indices = (part.environment.index for part in run.stored_runs)
-    device = run.environment.device_name(indices, imported=bool(run.imported_from))
+    device = run.environment.device_name(run.device_indices, imported=bool(run.imported_from))
     lines = {"Imported": _imported(run), "Device": device}
     if run.method:
         lines |= {"Timer": _timer(run), "Protocol": _protocol(run), "Baseline": _baseline(run)}

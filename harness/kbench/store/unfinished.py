@@ -17,7 +17,7 @@ from kbench.text import at_most
 OUTPUT = "output"  # This stands for the digest of a file that kbench's own output goes to.
 _CHANGES_SHOWN = 10
 
-# Each of "commits", "options", "device", "working tree" and "cases" maps names to JSON values.
+# Each of "commits", "options", "working tree" and "cases" maps names to JSON values.
 Conditions = Mapping[str, Mapping[str, Any]]
 
 

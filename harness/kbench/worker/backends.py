@@ -36,6 +36,21 @@ def choose(name: str | None, index: int) -> Environment:
     )
 
 
+def choose_each(name: str | None, indices: Sequence[int]) -> list[Environment]:
+    return [choose(name, index) for index in indices]
+
+
+def try_device(environment: Environment) -> None:
+    """Raise unless the device is still there, and does a little work."""
+    # A driver may number the other cards anew when one is gone.
+    if choose(environment.backend, environment.index).device.uuid != environment.device.uuid:
+        raise MachineError("another card has its number now")
+    device = open_device(environment)
+    device.evict()
+    device.record()
+    device.synchronize()
+
+
 def survey() -> dict[str, list[DeviceInfo] | str]:
     """Each backend's devices, or why it has none."""
     return {name: _devices(point) for name, point in sorted(entry_points(BACKENDS).items())}

@@ -193,9 +193,9 @@ class Session:
         except Failure as failure:
             return self._rows.pop(ticket).failed(failure)
         del trial, self._rows[ticket]
-        if outcome.timing:  # Other workers go on, and may be given a larger case before this one.
+        if outcome.timing:
             gc.collect()
-            self._device.give_back_memory()
+        self._device.give_back_memory()  # Other workers go on, perhaps with a larger case.
         return outcome
 
     def _require_unprofiled(self, warm: Trial | None = None) -> None:

@@ -2,11 +2,12 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kbench.drive.compare.pairings import Pairing
+from kbench.drive.machine import Machine
 from kbench.drive.pairs import Testbed, store_oracle
 from kbench.drive.rounds import PairedCase, PairedResult, run_rounds
 from kbench.model.case import REFERENCE
@@ -26,10 +27,18 @@ class BatchRunner:
     testbed: Testbed
     test: SequentialTest
     oracle_folder: Path
+    lost: Mapping[tuple[str, str, str], Outcome]  # A device died in each of these rows.
+
+    def on(self, machine: Machine) -> "BatchRunner":
+        folder = self.oracle_folder / str(machine.environment.index)
+        return replace(self, testbed=replace(self.testbed, machine=machine), oracle_folder=folder)
 
     def measure(self, pairings: Sequence[Pairing]) -> _Measured:
         for batch in _batches(pairings):
-            yield from self._batch(batch)
+            results = self._batch(batch)
+            yield from (
+                _by_whole_cases(batch, results) if self.testbed.machine.one_of_several else results
+            )
             shutil.rmtree(self.oracle_folder)
 
     def _batch(self, batch: list[list[Pairing]]) -> _Measured:
@@ -42,7 +51,10 @@ class BatchRunner:
         paired: list[tuple[Pairing, PairedCase]] = []
         for rows, oracle, failure in zip(batch, oracles, failures, strict=True):
             for row in rows:
-                if failure:
+                if lost := self.lost.get(row.key):
+                    outcomes = (None, lost) if row.head else (lost, None)
+                    yield row, PairedResult(outcomes, verdict="incomparable", reason=lost.reason)
+                elif failure:
                     yield row, self._without_an_oracle(row, failure, oracle / "base")
                 else:
                     paired.append((row, PairedCase(row.case, oracle, (row.base, row.head))))
@@ -62,6 +74,16 @@ class BatchRunner:
                 if not store_oracle(worker, replace(row.case, reference=row.base), folder):
                     return replace(result, verdict="broken", reason=f"newly {reason}")
         return replace(result, reason=reason)
+
+
+def _by_whole_cases(batch: list[list[Pairing]], results: _Measured) -> _Measured:
+    """If one of several devices dies, another does the whole case, so none of it is kept early."""
+    sizes = {rows[0].key[:2]: len(rows) for rows in batch}
+    waiting = defaultdict(list)
+    for row, result in results:
+        waiting[case := row.key[:2]].append((row, result))
+        if len(waiting[case]) == sizes[case]:
+            yield from waiting.pop(case)
 
 
 def disk_needed(pairings: Sequence[Pairing]) -> int:

@@ -9,7 +9,6 @@ from pathlib import Path
 from kbench.drive.compare.pairings import Pairing
 from kbench.drive.compare.trees import file_digests
 from kbench.model.comparison import Checkout
-from kbench.model.environment import Environment
 from kbench.model.options import Options
 from kbench.model.protocols import EVENTS
 from kbench.store.codec import encode
@@ -37,12 +36,9 @@ def of_request(base: Checkout, head: Checkout, options: Options, threshold: floa
     }
 
 
-def of_plan(pairings: Sequence[Pairing], environment: Environment) -> Conditions:
-    """The two stored runs check the rest: each case's work, and the machine in detail."""
-    return {
-        "cases": {" ".join(row.key): True for row in pairings},
-        "device": {"it": environment.device_name()},
-    }
+def of_plan(pairings: Sequence[Pairing]) -> Conditions:
+    """The two stored runs check the rest: each case's work, and the machine."""
+    return {"cases": {" ".join(row.key): True for row in pairings}}
 
 
 def _commit(side: Checkout) -> str:

@@ -17,11 +17,13 @@ from kbench.drive.compare.pairings import Pairing, make_plan
 from kbench.drive.compare.unchanged import UnchangedRows
 from kbench.drive.compare.writer import ComparisonWriter
 from kbench.drive.completion import complete_cases
-from kbench.drive.machine import open_machine
+from kbench.drive.devices import Devices, open_devices
+from kbench.drive.machine import Machine
 from kbench.drive.pairs import Testbed, allowed_cores
 from kbench.drive.process import Spawner
 from kbench.drive.progress import Progress
 from kbench.errors import InputError
+from kbench.model.case import Case
 from kbench.model.comparison import Checkout, ComparedRow, Comparison, LeftOut, worst_first
 from kbench.model.options import Options, take_shard
 from kbench.stats.sequential import THRESHOLD_PERCENT, SequentialTest
@@ -37,7 +39,7 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
     repository = Repository.around(Path.cwd())
     revisions = [repository.resolve(label) for label in labels]
     earlier = Unfinished.read(options.out) if options.out and options.resume else None
-    with scratch_folder() as scratch, Spawner() as spawner:
+    with scratch_folder() as scratch, Spawner(progress) as spawner:
         base = check_out(repository, revisions[0], scratch / "base")
         head = check_out(repository, revisions[1], scratch / "head")
         asked = conditions.of_request(base, head, options, threshold) if options.out else {}
@@ -48,12 +50,15 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
         _require_something_versioned(plan.pairings, base, head)
         pairings = _shard(plan.pairings, options.shard)
         differences = Differences(base, head, (row.case.file for row in pairings))
-        with open_machine(spawner, options) as machine:
+        with open_devices(spawner, options) as devices:
+            machine = devices.first
             cores = _cpu_cores() if machine.environment.device.is_cpu else None
             testbed = Testbed(machine, sides, cores)
-            device = machine.environment.device_name()
+            device = machine.environment.device_name(
+                each.environment.index for each in devices.living
+            )
             progress.say(f"comparing on {device}")
-            planned = conditions.of_plan(pairings, machine.environment)
+            planned = conditions.of_plan(pairings)
             left_out: tuple[LeftOut, ...] = ()
             if earlier:
                 earlier = Unfinished.read(earlier.folder)  # It may have gone on during the wait.
@@ -61,8 +66,8 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
                 left_out = earlier.so_far.left_out
             elif options.changed:
                 progress.say("looking for the rows that changed")
-                pairings = _completed(pairings, testbed, progress)
-                unchanged = UnchangedRows(machine, sides, differences).among(pairings)
+                pairings = _completed(pairings, devices, testbed, progress)
+                unchanged = UnchangedRows(devices.first, sides, differences).among(pairings)
                 left_out = tuple(LeftOut(*row.key) for row in unchanged)
             empty = Comparison(
                 base.revision,
@@ -74,18 +79,18 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
                 protocol=machine.method.label,
                 left_out=left_out,
             )
-            pairings = _completed(_without(pairings, left_out), testbed, progress)
+            pairings = _completed(_without(pairings, left_out), devices, testbed, progress)
             # All shards' rows count, so that splitting a comparison adds no false alarms.
             both = sum(bool(row.base and row.head) for row in plan.pairings) - len(left_out)
-            runner = BatchRunner(
-                testbed, SequentialTest(threshold, max(both, 1)), scratch / "oracles"
-            )
+            test = SequentialTest(threshold, max(both, 1))
+            runner = BatchRunner(testbed, test, scratch / "oracles", devices.lost)
             with ComparisonWriter(testbed, sides, pairings, progress) as writer:
                 if options.out:
                     kept = earlier or Unfinished.start(options.out, {**asked, **planned}, empty)
                     writer.store_in(kept, options)
-                _warn_of_disk_use(disk_needed(writer.remaining()), scratch, progress)
-                rows = _measure(runner, writer, progress)
+                needed = len(devices.living) * disk_needed(writer.remaining())
+                _warn_of_disk_use(needed, scratch, progress)
+                rows = _measure(devices, runner, writer, progress)
         rows = with_causes(rows, pairings, sides, differences)
     scope = _scope_notes(options.shard, cores if rows else None)
     notes = (*_source_notes(rows, base, head), *plan.notes, *scope)
@@ -103,10 +108,17 @@ def _prepare(
     return with_own_packages(base, head)
 
 
-def _completed(pairings: Sequence[Pairing], testbed: Testbed, progress: Progress) -> list[Pairing]:
+def _completed(
+    pairings: Sequence[Pairing], devices: Devices, testbed: Testbed, progress: Progress
+) -> list[Pairing]:
     """HEAD says what the work is, for both sides."""
     cases = {row.key[:2]: row.case for row in pairings}
-    done = complete_cases(testbed.worker(side=1), list(cases.values()), progress)
+    done = complete_cases(
+        devices,
+        list(cases.values()),
+        progress,
+        lambda machine: replace(testbed, machine=machine).worker(side=1),
+    )
     cases = dict(zip(cases, done, strict=True))
     return [replace(row, case=cases[row.key[:2]]) for row in pairings]
 
@@ -117,13 +129,22 @@ def _without(pairings: Sequence[Pairing], left_out: Iterable[LeftOut]) -> list[P
 
 
 def _measure(
-    runner: BatchRunner, writer: ComparisonWriter, progress: Progress
+    devices: Devices, runner: BatchRunner, writer: ComparisonWriter, progress: Progress
 ) -> list[ComparedRow]:
     remaining = writer.remaining()
+    cases = {row.key[:2]: row.case for row in remaining}
+
+    def work(machine: Machine, shares: Iterator[list[Case]]) -> None:
+        own = runner.on(machine)
+        for share in shares:
+            keys = {(case.op, case.name) for case in share}
+            for pairing, result in own.measure([row for row in remaining if row.key[:2] in keys]):
+                with devices.storing:
+                    writer.add(pairing, result, machine)
+
     try:
         with progress.of(len(remaining)):
-            for pairing, result in runner.measure(remaining):
-                writer.add(pairing, result)
+            devices.share_out(list(cases.values()), work, writer.is_finished)
         return writer.finish()
     except BaseException:
         with contextlib.suppress(OSError):  # After a hangup there is no terminal to tell.

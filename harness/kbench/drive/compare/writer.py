@@ -2,12 +2,14 @@
 
 import contextlib
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from kbench.analysis.verdicts import changes_between, from_statuses
 from kbench.drive.compare.pairings import Pairing
+from kbench.drive.machine import Machine
 from kbench.drive.pairs import Testbed
 from kbench.drive.progress import Progress
 from kbench.drive.rounds import PairedResult
@@ -39,6 +41,7 @@ class ComparisonWriter(contextlib.ExitStack):
         self._progress = progress
         self._writers: list[RunWriter] = []
         self._rows: list[ComparedRow] = []
+        self._left = Counter(pairing.key[:2] for pairing in pairings)
         self._unfinished: Unfinished | None = None
 
     def remaining(self) -> list[Pairing]:
@@ -70,6 +73,7 @@ class ComparisonWriter(contextlib.ExitStack):
             )
             self._writers.append(self.enter_context(writer))
         self._unfinished, self._rows = unfinished, list(unfinished.so_far.results)
+        self._left = Counter(pairing.key[:2] for pairing in self.remaining())
 
     def advice(self) -> str:
         """What to tell a user whose comparison was cut short."""
@@ -81,8 +85,12 @@ class ComparisonWriter(contextlib.ExitStack):
             "to finish, repeat the command with --resume"
         )
 
-    def add(self, pairing: Pairing, result: PairedResult) -> None:
-        base, head = map(_tidied, result.outcomes, self._checkouts)
+    def is_finished(self, case: Case) -> bool:
+        return not self._left[case.op, case.name]
+
+    def add(self, pairing: Pairing, result: PairedResult, machine: Machine) -> None:
+        labelled = (outcome and machine.labelled(outcome) for outcome in result.outcomes)
+        base, head = map(_tidied, labelled, self._checkouts)
         sides = ((pairing.base, base), (pairing.head, head))
         for writer, (code, outcome) in zip(self._writers, sides, strict=False):
             if code and outcome:
@@ -91,6 +99,7 @@ class ComparisonWriter(contextlib.ExitStack):
         if self._unfinished:
             self._unfinished.add(row)
         self._rows.append(row)
+        self._left[row.op, row.case] -= 1
         if head and is_failure(head.status):
             self._progress.printed(
                 row.implementation, self._checkouts[1].tidy(head.log), whole=True
@@ -123,6 +132,7 @@ class ComparisonWriter(contextlib.ExitStack):
             changes=changes_between(base, head) if base and head and loaded else (),
             base=base,
             head=head,
+            device_index=next((side.device_index for side in (head, base) if side), None),
         )
 
     def _side(

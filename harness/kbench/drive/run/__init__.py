@@ -2,15 +2,16 @@
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from kbench.drive.completion import complete_cases
-from kbench.drive.machine import Machine, open_machine
+from kbench.drive.devices import Devices, open_devices
+from kbench.drive.machine import Machine
 from kbench.drive.process import Spawner
 from kbench.drive.progress import Progress
-from kbench.drive.run.ledger import Ledger, Rows, RowsInMemory
+from kbench.drive.run.ledger import HowToRepeat, Ledger, Rows, RowsInMemory, is_finished
 from kbench.drive.run.sanitize import sanitize_cases
 from kbench.drive.run.schedule import Schedule
 from kbench.errors import InputError
@@ -21,7 +22,8 @@ from kbench.model.rows import Run
 
 def run_cases(options: Options, progress: Progress) -> Run:
     stored = options.mode == "time" or options.out is not None
-    with Spawner() as spawner:
+    with Spawner(progress) as spawner, progress.of(None):
+        progress.starting("reading the cases")
         # Importing these here overlaps with the spawner's import of torch.
         from kbench.spec.load import load_cases
         from kbench.store.folder import check_writable
@@ -34,13 +36,15 @@ def run_cases(options: Options, progress: Progress) -> Run:
         if stored and not options.resume:
             check_writable(options.out)
         repeat = partial(_repeat_command, options)
-        with open_machine(spawner, options, cases) as machine:
+        with open_devices(spawner, options, cases) as devices:
             if options.sanitize:
-                return Run(sanitize_cases(machine, cases, progress, repeat), machine.environment)
-            cases = complete_cases(machine.worker(mode="check"), cases, progress)
-            machine = machine.for_cases(cases)
+                rows = sanitize_cases(devices, cases, progress, repeat)
+                return Run(rows, devices.first.environment)
+            cases = complete_cases(devices, cases, progress, partial(Machine.worker, mode="check"))
+            devices.add_ceilings_for(cases)
+            machine = devices.first
             if not stored:
-                supervise(machine, cases, kept := RowsInMemory(), progress, repeat)
+                supervise(devices, cases, kept := RowsInMemory(), progress, repeat)
                 return Run(kept.in_order(cases), machine.environment)
             with RunWriter(
                 options.out,
@@ -54,7 +58,7 @@ def run_cases(options: Options, progress: Progress) -> Run:
             ) as writer:
                 _require_same_baseline(cases, writer, baseline)
                 try:
-                    supervise(machine, cases, writer, progress, repeat, baseline)
+                    supervise(devices, cases, writer, progress, repeat, baseline)
                 except BaseException:
                     folder = shlex.quote(str(writer.path))
                     progress.say(
@@ -65,15 +69,25 @@ def run_cases(options: Options, progress: Progress) -> Run:
 
 
 def supervise(
-    machine: Machine,
+    devices: Devices,
     cases: Sequence[Case],
     rows: Rows,
     progress: Progress,
-    how_to_repeat: Callable[[Case, Implementation], str] = lambda *_: "",
+    how_to_repeat: HowToRepeat = lambda *_: "",
     baseline: str = REFERENCE,
 ) -> None:
     """Add each row that `rows` does not have yet. A failure's reason ends in `how_to_repeat`."""
-    Schedule(machine, Ledger(machine, rows, progress, baseline, how_to_repeat), cases).run()
+
+    def work(machine: Machine, shares: Iterator[list[Case]]) -> None:
+        shared = devices.lost, devices.storing
+        Schedule(machine, Ledger(machine, rows, progress, baseline, how_to_repeat, *shared)).run(
+            shares
+        )
+
+    with progress.of(
+        sum(not rows.done(case, each) for case in cases for each in case.implementations)
+    ):
+        devices.share_out(cases, work, partial(is_finished, rows))
 
 
 def _with_baseline(options: Options) -> Selection:
@@ -97,7 +111,9 @@ def _require_same_baseline(cases: Sequence[Case], rows: Rows, baseline: str) -> 
             raise InputError(f"the rows so far were timed with --baseline {used}; resume with that")
 
 
-def _repeat_command(options: Options, case: Case, implementation: Implementation) -> str:
+def _repeat_command(
+    options: Options, case: Case, implementation: Implementation, device: int
+) -> str:
     chosen, defaults = options.selection, Options()
     relative = os.path.relpath(case.file)
     file = str(case.file) if relative.startswith("../..") else relative
@@ -119,7 +135,7 @@ def _repeat_command(options: Options, case: Case, implementation: Implementation
         ("--impl", implementation.name),
         ("--baseline", options.baseline),
         ("--backend", options.backend),
-        ("--device", options.device),
+        ("--device", device),
         ("--protocol", options.protocol != defaults.protocol and options.protocol),
         ("--timer", options.timer != defaults.timer and options.timer),
         ("--timeout", options.timeout != defaults.timeout and f"{options.timeout:g}"),

@@ -1,13 +1,20 @@
 """Outcomes on their way to becoming rows. A row waits for its case's reference and baseline."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from kbench.drive.machine import Conditions
 from kbench.drive.progress import Progress
 from kbench.model.case import REFERENCE, Case, Implementation
-from kbench.model.outcome import Outcome, as_reference_outcome, has_time, is_failure
+from kbench.model.outcome import (
+    Outcome,
+    as_reference_outcome,
+    has_time,
+    is_failure,
+    was_lost_with_device,
+)
 from kbench.model.rows import Row
 from kbench.stats.roofline import with_roofline
 from kbench.text import duration
@@ -16,6 +23,10 @@ _DISTURBED = (
     "other processes kept taking the cores, so its time is not to be trusted and it has no "
     "speedup; wait for a quiet machine, or set OMP_NUM_THREADS=1"
 )
+
+
+# It gives the words that end a failure's reason, for a row and the index of its device.
+HowToRepeat = Callable[[Case, Implementation, int], str]
 
 
 class Rows(Protocol):
@@ -54,7 +65,11 @@ class Ledger:
     rows: Rows
     progress: Progress
     baseline_name: str
-    how_to_repeat: Callable[[Case, Implementation], str]  # A failure's reason ends in this.
+    how_to_repeat: HowToRepeat
+    lost: Mapping[tuple[str, str, str], Outcome] = field(default_factory=dict)
+    storing: contextlib.AbstractContextManager[object] = field(
+        default_factory=contextlib.nullcontext
+    )
     _waiting: dict[tuple[str, str], dict[str, Outcome]] = field(default_factory=dict)
 
     def baseline(self, case: Case) -> Implementation | None:
@@ -64,24 +79,36 @@ class Ledger:
         waiting = self._waiting.get((case.op, case.name), {})
         return self.rows.done(case, implementation) or waiting.get(implementation.name)
 
+    def can_pair_with(self, case: Case, baseline: Implementation) -> bool:
+        """A reference whose row went down with a device still runs, as it gives the answers."""
+        result = self.result(case, baseline)
+        is_lost = result is not None and was_lost_with_device(result.reason)
+        return bool(result and result.status == "passed") or (
+            is_lost and baseline.name == REFERENCE
+        )
+
     def without_a_reference(self, case: Case) -> Outcome | None:
         """What becomes of a case's candidates, if its reference gives no answer."""
         reference = self.result(case, case.reference) if case.reference.name == REFERENCE else None
         if reference and reference.status == "skipped":
             return Outcome("skipped", reference.reason)
-        if reference and is_failure(reference.status):
+        if reference and _is_to_blame(reference):
             return Outcome("invalid_reference", reference.reason)
         return None
 
     def finish(self, case: Case, implementation: Implementation, outcome: Outcome) -> None:
-        if is_failure(outcome.status) and implementation.name == REFERENCE:
+        if _is_to_blame(outcome) and implementation.name == REFERENCE:
             outcome = as_reference_outcome(outcome)
         self._waiting.setdefault((case.op, case.name), {})[implementation.name] = outcome
-        if all(self.result(case, i) for i in filter(None, (case.reference, self.baseline(case)))):
+        # If one of several devices dies, another does the whole case, so none of it is kept early.
+        whole = self.machine.one_of_several
+        needed = case.implementations if whole else (case.reference, self.baseline(case))
+        if all(self.result(case, each) for each in filter(None, needed)):
             waiting = self._waiting[case.op, case.name]
-            for each in case.implementations:
-                if each.name in waiting:
-                    self._add(case, each, waiting[each.name])
+            with self.storing:
+                for each in case.implementations:
+                    if each.name in waiting:
+                        self._add(case, each, waiting[each.name])
             del self._waiting[case.op, case.name]
 
     def _add(self, case: Case, implementation: Implementation, outcome: Outcome) -> None:
@@ -89,14 +116,12 @@ class Ledger:
         if overruled:
             outcome = overruled
         elif is_failure(outcome.status):
-            reason = f"{outcome.reason}\n{self.how_to_repeat(case, implementation)}".rstrip()
-            outcome = replace(outcome, reason=reason)
+            repeat = self.how_to_repeat(case, implementation, self.machine.environment.index)
+            outcome = replace(outcome, reason=f"{outcome.reason}\n{repeat}".rstrip())
         elif outcome.timing:
             outcome = self._timed(case, outcome)
-        row = self.rows.add(case, implementation, outcome)
-        result = row.status if row.time_ns is None else f"{row.status} {duration(row.time_ns)}"
-        self.progress.printed(row.implementation, outcome.log, failed=row.failed)
-        self.progress.finished(f"{row.case} {row.implementation}", result, failed=row.failed)
+        row = self.rows.add(case, implementation, self.machine.labelled(outcome))
+        show_row(self.progress, row, outcome.log)
 
     def _timed(self, case: Case, outcome: Outcome) -> Outcome:
         name, baseline, machine = self.baseline_name, self.baseline(case), self.machine
@@ -115,3 +140,19 @@ class Ledger:
             return outcome
         cache_bytes = machine.environment.device.cache_bytes
         return with_roofline(outcome, case, machine.ceilings, machine.method, cache_bytes)
+
+
+def is_finished(rows: Rows, case: Case) -> bool:
+    return all(rows.done(case, each) for each in case.implementations)
+
+
+def show_row(progress: Progress, row: Row, log: str) -> None:
+    result = row.status if row.time_ns is None else f"{row.status} {duration(row.time_ns)}"
+    result += f", {row.speedup:.2f}×" if row.speedup else ""
+    result += "" if row.device_index is None else f" (device {row.device_index})"
+    progress.printed(row.implementation, log, failed=row.failed)
+    progress.finished(f"{row.case} {row.implementation}", result)
+
+
+def _is_to_blame(result: Row | Outcome) -> bool:
+    return is_failure(result.status) and not was_lost_with_device(result.reason)

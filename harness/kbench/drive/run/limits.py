@@ -30,8 +30,10 @@ class Limits:
         room = _MEMORY_SHARE * (device.memory_bytes or _ASSUMED_MEMORY_BYTES)
         worker_bytes = 2 * device.cache_bytes + (0 if device.is_cpu else _CONTEXT_BYTES)
         workers = min(max(int(room // max(worker_bytes, 1)), 1), _WORKERS)
+        # Among several devices cases come a few at a time, and each would start its workers anew.
+        stay_open = setup.mode == "time" or (setup.mode == "check" and machine.one_of_several)
         return cls(
-            workers=workers if setup.mode == "time" else 1,
+            workers=workers if stay_open else 1,
             rows=min(_ROWS, int(_SAMPLING_S / setup.budget)) if setup.budget else _ROWS,
             room_bytes=room,
             ring_bytes=4 * device.cache_bytes if PROTOCOLS[setup.protocol].batched else 0,

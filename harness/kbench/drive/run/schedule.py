@@ -8,11 +8,11 @@ import contextlib
 import itertools
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kbench.drive.machine import Machine
+from kbench.drive.machine import Machine, in_row
 from kbench.drive.process import RestartingWorker
 from kbench.drive.run.ledger import Ledger
 from kbench.drive.run.limits import Limits
@@ -49,7 +49,7 @@ class _Job:
 
 
 class Schedule:
-    def __init__(self, machine: Machine, ledger: Ledger, cases: Sequence[Case]) -> None:
+    def __init__(self, machine: Machine, ledger: Ledger) -> None:
         self._ledger = ledger
         self._machine = machine
         self._limits = Limits.of(machine)
@@ -58,23 +58,28 @@ class Schedule:
         self._workers: dict[tuple[Path, str], RestartingWorker] = {}
         self._batch: list[_Job] = []
         self._put_off: list[_Job] = []
+        self._queue: deque[_Job] = deque()
+
+    def run(self, shares: Iterable[Sequence[Case]]) -> None:
+        """Finish each share of the cases before taking the next. Workers stay open between them."""
+        with contextlib.ExitStack() as afterwards:
+            afterwards.callback(self._keep_only, set())
+            for cases in shares:
+                self._queue = deque(sorted(self._jobs(cases), key=self._order))
+                while self._queue:
+                    self._fill_batch()
+                    self._visit_batch()
+                    self._queue.extendleft(sorted(self._put_off, key=self._order, reverse=True))
+                    self._put_off.clear()
+
+    def _jobs(self, cases: Sequence[Case]) -> Iterable[_Job]:
         files = {file: n for n, file in enumerate(dict.fromkeys(case.file for case in cases))}
-        jobs = (
+        return (
             _Job(case, implementation, (files[case.file], turn, index))
             for index, case in enumerate(cases)
             for turn, implementation in enumerate(self._in_turn(case))
-            if not ledger.rows.done(case, implementation)
+            if not self._ledger.rows.done(case, implementation)
         )
-        self._queue = deque(sorted(jobs, key=self._order))
-
-    def run(self) -> None:
-        with self._ledger.progress.of(len(self._queue)), contextlib.ExitStack() as afterwards:
-            afterwards.callback(self._keep_only, set())
-            while self._queue:
-                self._fill_batch()
-                self._visit_batch()
-                self._queue.extendleft(sorted(self._put_off, key=self._order, reverse=True))
-                self._put_off.clear()
 
     def _in_turn(self, case: Case) -> list[Implementation]:
         """Nothing is timed against a baseline before that has been through the gate."""
@@ -134,14 +139,15 @@ class Schedule:
 
     def _open(self, job: _Job) -> None:
         case, implementation, ledger = job.case, job.implementation, self._ledger
+        if outcome := ledger.lost.get((case.op, case.name, implementation.name)):
+            return self._finish(job, outcome)
         if implementation.name != REFERENCE and (outcome := ledger.without_a_reference(case)):
             return self._finish(job, outcome)
         baseline = ledger.baseline(case)
         job.baseline = None
         if baseline and baseline is not implementation and not job.remark:
-            result = ledger.result(case, baseline)
             is_open = any(j.case is case and j.implementation is baseline for j in self._batch)
-            job.baseline = baseline if is_open or (result and result.status == "passed") else None
+            job.baseline = baseline if is_open or ledger.can_pair_with(case, baseline) else None
         ledger.progress.starting(f"checking {_name(job)}")
         worker = self._workers.get(job.owner) or self._machine.worker()
         self._workers[job.owner] = worker
@@ -165,7 +171,8 @@ class Schedule:
         in_company = others > 0 or len(self._batch) > 1
         # The count never falls within a batch, as a driver may still list a worker that has ended.
         self._own_processes = max(self._own_processes, others + 1)
-        outcome = worker.attempt(method, *arguments)
+        with in_row(job.case, job.implementation.name):
+            outcome = worker.attempt(method, *arguments)
         if outcome is None:
             job.log = job.log or worker.printed()
             return

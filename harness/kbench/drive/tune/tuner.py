@@ -12,6 +12,7 @@ from typing import Any
 from kbench.analysis.verdicts import changed_kernels
 from kbench.drive.compare.checkouts import scratch_folder
 from kbench.drive.completion import complete_cases
+from kbench.drive.devices import Devices
 from kbench.drive.machine import open_machine
 from kbench.drive.pairs import Round, Testbed, WorkerPair, store_oracle
 from kbench.drive.process import Spawner
@@ -53,7 +54,7 @@ def tune_cases(options: Options, budget_s: float, progress: Progress) -> Tuning:
         progress.say(f"tuning on {machine.environment.device_name()}")
         testbed = Testbed(machine.without_launches("tuning shows none"))
         test = SequentialTest(THRESHOLD_PERCENT, total)
-        for case in complete_cases(machine.worker(), cases, progress):
+        for case in complete_cases(Devices([machine]), cases, progress):
             for row in _tune_case(testbed, case, scratch / "oracle", test, budget_s):
                 rows.append(row)
                 progress.finished(f"{row.case} {row.implementation}", row.verdict)

@@ -5,15 +5,17 @@ A row is `checked` only if it passed both. One that is right, but that no tool s
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kbench.drive.completion import complete_cases
+from kbench.drive.devices import Devices
 from kbench.drive.machine import Machine, ask
 from kbench.drive.process import RestartingWorker, machine_errors
 from kbench.drive.progress import Progress
-from kbench.drive.run.ledger import Ledger, RowsInMemory
+from kbench.drive.run.ledger import HowToRepeat, Ledger, RowsInMemory, is_finished, show_row
 from kbench.drive.run.sanitize.compute_sanitizer import ComputeSanitizer
 from kbench.drive.run.sanitize.oclgrind import Oclgrind
 from kbench.drive.run.sanitize.runner import SHRINK, Job, Runner
@@ -21,7 +23,7 @@ from kbench.drive.run.sanitize.tool import Tool
 from kbench.drive.run.schedule import Schedule
 from kbench.errors import MachineError
 from kbench.model.case import REFERENCE, Case, Implementation
-from kbench.model.outcome import Outcome, is_failure
+from kbench.model.outcome import Outcome, is_failure, was_lost_with_device
 from kbench.model.rows import Row
 
 # A stray access or a race can cause any of these failures, so the tool may explain them.
@@ -31,37 +33,41 @@ _ONLY_ANSWERS = "the reference only supplies the answers"
 
 
 def sanitize_cases(
-    machine: Machine,
-    cases: Sequence[Case],
-    progress: Progress,
-    how_to_repeat: Callable[[Case, Implementation], str],
+    devices: Devices, cases: Sequence[Case], progress: Progress, how_to_repeat: HowToRepeat
 ) -> tuple[Row, ...]:
-    tool = _tool_for(machine)
+    tool = _tool_for(devices.first)
     if any(not tool.cannot_see(each.language) for case in cases for each in case.candidates):
         tool.find()
     # Completing a case runs its reference, which is a waste on one that is plainly too large.
     small = [case for case in cases if not tool.too_large(case)]
-    done = iter(complete_cases(machine.worker(), small, progress))
+    done = iter(complete_cases(devices, small, progress))
     cases = [case if tool.too_large(case) else next(done) for case in cases]
     rows = RowsInMemory()
 
-    def finish(case: Case, implementation: Implementation, outcome: Outcome) -> None:
+    def finish(
+        machine: Machine, case: Case, implementation: Implementation, outcome: Outcome
+    ) -> None:
         if is_failure(outcome.status):
-            reason = f"{outcome.reason}\n{how_to_repeat(case, implementation)}"
-            outcome = replace(outcome, reason=reason)
-        row = rows.add(case, implementation, outcome)
-        progress.printed(row.implementation, outcome.log, failed=row.failed)
-        progress.finished(f"{row.case} {row.implementation}", row.status, failed=row.failed)
+            repeat = how_to_repeat(case, implementation, machine.environment.index)
+            outcome = replace(outcome, reason=f"{outcome.reason}\n{repeat}")
+        with devices.storing:
+            show_row(
+                progress, rows.add(case, implementation, machine.labelled(outcome)), outcome.log
+            )
+
+    def work(machine: Machine, shares: Iterator[list[Case]]) -> None:
+        for batch in (batch for share in shares for batch in _batches(share)):
+            results = _check_batch(machine, tool, batch, progress, devices.lost)
+            # If one of several devices dies, another does the whole batch.
+            for result in list(results) if machine.one_of_several else results:
+                finish(machine, *result)
 
     with progress.of(sum(len(case.implementations) for case in cases)):
         for case in cases:
             for each in case.implementations if (why := tool.too_large(case)) else ():
-                finish(
-                    case, each, Outcome("skipped", f"too large for {tool.name}, at {why}; {SHRINK}")
-                )
-        for batch in _batches([case for case in cases if not tool.too_large(case)]):
-            for result in _check_batch(machine, tool, batch, progress):
-                finish(*result)
+                reason = f"too large for {tool.name}, at {why}; {SHRINK}"
+                finish(devices.first, case, each, Outcome("skipped", reason))
+        devices.share_out(cases, work, partial(is_finished, rows))
     return rows.in_order(cases)
 
 
@@ -90,11 +96,15 @@ def _batches(cases: Sequence[Case]) -> Iterator[list[Case]]:
 
 
 def _check_batch(
-    machine: Machine, tool: Tool, cases: Sequence[Case], progress: Progress
+    machine: Machine,
+    tool: Tool,
+    cases: Sequence[Case],
+    progress: Progress,
+    lost: Mapping[tuple[str, str, str], Outcome],
 ) -> Iterator[tuple[Case, Implementation, Outcome]]:
     ordinary = _Outcomes()
-    ledger = Ledger(machine, ordinary, _Unfinished(progress), REFERENCE, lambda *_: "")
-    Schedule(machine, ledger, cases).run()
+    ledger = Ledger(machine, ordinary, _Unfinished(progress), REFERENCE, lambda *_: "", lost)
+    Schedule(machine, ledger).run([cases])
     with tempfile.TemporaryDirectory(prefix="kbench-") as folder:
         groups: dict[tuple[str, str], list[Job]] = defaultdict(list)
         for number, case in enumerate(cases):
@@ -103,7 +113,9 @@ def _check_batch(
                 unseen = _ONLY_ANSWERS if each is case.reference else tool.cannot_see(each.language)
                 if unseen:
                     yield case, each, _joined(outcome, Outcome("skipped", unseen))
-                elif outcome.status in ("checked", *_EXPLAINABLE):
+                elif outcome.status in ("checked", *_EXPLAINABLE) and not was_lost_with_device(
+                    outcome.reason
+                ):
                     files = tuple(source.path for source in outcome.sources)
                     job = Job(case, each, Path(folder, str(number)), files)
                     groups[each.name, each.language].append(job)

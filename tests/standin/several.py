@@ -1,0 +1,27 @@
+"""Four stand-ins in one machine. One is dead while the folder $STANDINS has a file dead-INDEX."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from tests.standin.device import StandIn
+
+
+class StandIns(StandIn):
+    @classmethod
+    def find(cls):
+        (info,) = super().find()
+        info = replace(info, memory_bytes=8 << 30)
+        four = [replace(info, uuid=f"card-{n}", memory_bytes=(8 << 30) - n) for n in range(4)]
+        return [*four, replace(info, product="older stand-in"), four[0]]
+
+    def __init__(self, index, info):
+        super().__init__(index, info)
+        os.environ["STANDIN_INDEX"] = str(index)
+        self._dead = Path(os.environ["STANDINS"], f"dead-{index}")
+        self.synchronize()
+
+    def synchronize(self):
+        if self._dead.exists():
+            raise RuntimeError("the card has fallen off the bus")
+        super().synchronize()
