@@ -27,10 +27,11 @@ class Track:
     @classmethod
     def of(cls, points: Sequence[Point], archive: Archive) -> "Track | None":
         """Times from a shared device are left out, unless there are no others."""
-        if not (timed := [point for point in points if point.time_ns]):
+        timed = [(point, time_ns) for point in points if (time_ns := point.row.time_ns)]
+        if not timed:
             return None
         whole = cls._of_all(timed, archive)
-        quiet = [point for point in timed if not is_disturbed(point.row)]
+        quiet = [each for each in timed if not is_disturbed(each[0].row)]
         if len(quiet) == len(timed):
             return whole
         return replace(cls._of_all(quiet, archive) if quiet else whole, with_shared=whole)
@@ -40,11 +41,11 @@ class Track:
         return is_disturbed(self.points[-1].row)
 
     @classmethod
-    def _of_all(cls, kept: list[Point], archive: Archive) -> "Track":
-        versions = [0]
+    def _of_all(cls, timed: list[tuple[Point, float]], archive: Archive) -> "Track":
+        kept, versions = [point for point, _ in timed], [0]
         for old, new in pairwise(point.row for point in kept):
             versions.append(versions[-1] + (not same_code(old, new, archive)))
-        return cls(kept, [math.log(point.time_ns or 1) for point in kept], versions)
+        return cls(kept, [math.log(time_ns) for _, time_ns in timed], versions)
 
 
 class Machine:

@@ -66,7 +66,7 @@ def assess(series: Series, track: Track, machine: Machine, criteria: Criteria) -
         latest_ns=bare.trend.latest_level,
         drift_percent=bare.trend.drift_percent,
     )
-    if sum(bool(point.time_ns) for point in series.points) < 2:
+    if len((track.with_shared or track).points) < 2:
         return series
     view, own_drift = judge.decide(bare)
     trend, points = view.trend, view.points

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from kbench.collector import collector_paused
 from kbench.errors import MachineError
 from kbench.store.bundle import bundle_text, checked_licence, make_bundle
 from kbench.store.files import write_output
@@ -25,6 +26,7 @@ from kbench.text import count, visible
     metavar="SPDX",
     help="The licence of every kernel in these runs, such as MIT. It is never guessed.",
 )
+@collector_paused()  # It would walk every manifest many times, and find no garbage.
 def command(folders: tuple[str, ...], out: Path | None, licence: str | None) -> None:
     """Write stored runs as one kernelindex submission bundle."""
     licence = None if licence is None else checked_licence(licence)

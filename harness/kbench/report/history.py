@@ -69,7 +69,7 @@ def _span(history: History) -> str:
 
 def _trend(series: Series, threshold_percent: float, bars: str) -> str:
     """Draw the times, oldest first. The scale spans at least the threshold, so noise looks flat."""
-    logs = [math.log(point.time_ns) for point in series.points if point.time_ns]
+    logs = [math.log(time_ns) for point in series.points if (time_ns := point.row.time_ns)]
     width = min(len(logs), _TREND_WIDTH)
     if width < 2:
         return ""

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
-import rich.table
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
 from kbench.report.markdown import sheet_markdown
-from kbench.report.table import Sheet, Table, TableRow
+from kbench.report.table import Column, Sheet, Table, TableRow
 from kbench.text import visible, visible_lines
 
 WIDTH = 100
@@ -42,29 +41,25 @@ def draw_table(table: Table, widths: Sequence[int], heading_style: str = "dim") 
 
     Nothing is cut off: names that do not fit their columns get a line to themselves, above.
     """
-    grid = rich.table.Table.grid()
-    for column, width in zip(table.columns, widths, strict=True):
-        grid.add_column(
-            width=column.gap + width, justify="right" if column.right else "left", no_wrap=True
-        )
-    above: list[list[Text]] = []
+    drawn = []
     for entry in (TableRow(table.titles, heading_style), *table.entries):
         cells = list(map(visible, entry.cells))
-        above.append([])
+        above: list[Text] = []
         for index, width in enumerate(widths):
             if cell_len(cells[index]) > width:
                 names = "  ".join(filter(None, cells[: index + 1]))
-                above[-1] += wrap(names, " " * table.columns[0].gap, style=entry.style)
+                above += wrap(names, " " * table.columns[0].gap, style=entry.style)
                 cells[: index + 1] = [""] * (index + 1)
-        spaced = zip(table.columns, cells, strict=True)
-        grid.add_row(*(Text(" " * column.gap + cell) for column, cell in spaced))
-    # Left to itself, rich would cut a table down to the terminal's width.
-    console = Console(width=table_width(table, widths), height=1)
-    styles = (heading_style, *(entry.style for entry in table.entries))
-    return [
-        [*names, Text("".join(segment.text for segment in line), style)]
-        for names, line, style in zip(above, console.render_lines(grid), styles, strict=True)
-    ]
+        line = "".join(map(_padded, table.columns, widths, cells))
+        drawn.append([*above, Text(line, entry.style)])
+    return drawn
+
+
+def _padded(column: Column, width: int, cell: str) -> str:
+    """Pad a cell to its column. A table of rich's would take seconds over thousands of rows."""
+    cell = cell.rstrip()
+    room = " " * (width - cell_len(cell))
+    return " " * column.gap + (room + cell if column.right else cell + room)
 
 
 def _sheet_lines(sheet: Sheet) -> Iterator[Text]:

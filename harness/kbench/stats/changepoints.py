@@ -17,6 +17,7 @@ Values = NDArray[np.float64]
 MIN_NOISE = 0.002  # No two nights agree better than this, whatever a short series suggests.
 LEVEL_RUNS = 3  # This many runs make a level, and fewer make a spike.
 _WINDOW = 5
+_BLOCK = 64  # Levels that end at this many runs are priced at once, which spares calls to numpy.
 _PRICE_AT_A_CAUSE = 0.3  # A step is far likelier where the code or the software changed.
 
 
@@ -25,9 +26,9 @@ def noise(values: Values) -> float:
     differences = np.diff(values)
     if len(differences) < _WINDOW:
         return MIN_NOISE
-    deviations = np.sort(np.abs(differences - np.median(differences)))
+    deviations = np.sort(np.abs(differences - median(differences.tolist())))
     # The median alone is too small by chance in a short series, and zero among ties.
-    rough = max(1.4826 * float(np.median(deviations)), MIN_NOISE)
+    rough = max(1.4826 * float(median(deviations.tolist())), MIN_NOISE)
     ordinary = deviations[deviations <= 4 * rough]
     return max(float(np.sqrt(np.mean(ordinary**2) / 2)) if len(ordinary) else 0, MIN_NOISE)
 
@@ -42,13 +43,22 @@ def segment(values: Values, sigma: float, causes: Collection[int] = ()) -> list[
     prices = np.full(count + 1, 4 * sigma**2 * np.log(max(count, 20)))
     prices[list(causes)] *= _PRICE_AT_A_CAUSE
     sums = np.concatenate(([0.0], np.cumsum(values - values[0])))
-    lengths = np.arange(count, 0, -1, dtype=np.float64)
     # The sum of squares is the same for every split, so it is left out of the cost.
-    cost, start = np.zeros(count + 1), [0] * (count + 1)
-    for end in range(1, count + 1):
-        options = cost[:end] - (sums[end] - sums[:end]) ** 2 / lengths[-end:]
-        start[end] = int(options.argmin())
-        cost[end] = options[start[end]] + prices[end]
+    cost, start = np.full(count + 1, np.inf), [0]
+    cost[0] = 0.0
+    for first in range(1, count + 1, _BLOCK):
+        stop = min(first + _BLOCK, count + 1)
+        lengths = np.arange(first, stop)[:, None] - np.arange(stop)
+        gains = (sums[first:stop, None] - sums[:stop]) ** 2 / np.maximum(lengths, 1)
+        gains[lengths < 1] = -np.inf
+        # Each pass lets the block hold one more level, until that lowers no cost.
+        while True:
+            options = cost[:stop] - gains
+            lowest = options.min(axis=1) + prices[first:stop]
+            if not (lowest < cost[first:stop]).any():
+                break
+            cost[first:stop] = lowest
+        start += options.argmin(axis=1).tolist()
     spans, end = [], count
     while end:
         spans.append(range(start[end], end))

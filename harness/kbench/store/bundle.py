@@ -11,9 +11,6 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
-
-import yaml
 
 from kbench.errors import InputError
 from kbench.model.rows import Row, Run
@@ -24,10 +21,9 @@ from kbench.store.upgrade import with_operation
 from kbench.store.validation.findings import Findings
 from kbench.store.validation.policies import shortfalls
 from kbench.store.validation.stored import check_stored
+from kbench.store.yaml_text import yaml_text
 
 _HOSTS = {"github.com": "github", "gitlab.com": "gitlab", "huggingface.co": "huggingface"}
-# Anything else is quoted, so that YAML 1.1 and 1.2 agree that it is text: 1e3, 0o17, n.
-_PLAIN = re.compile(r"[A-Za-z][\w./: -]+", re.ASCII)
 _LICENCE_LIMIT, _COMMAND_LIMIT = 200, 1000
 
 
@@ -62,6 +58,9 @@ class _BundleBuilder:
         self._records: dict[str, Json] = {}
         self._projects: dict[str, Json] = {}
         self._names: set[str] = set()
+        # These two give the digest in the bundle of what was stored under another.
+        self._workloads: dict[str, str] = {}
+        self._codes: dict[object, str] = {}
 
     def add(self, run: Run, row: Row, found: Json) -> bool:
         spec = found["run"]["spec"]
@@ -69,10 +68,13 @@ class _BundleBuilder:
         if not (run.path and all(object_path(run.path, digest) for digest in stored)):
             return False
         (workload, operation), (implementation, _) = (self._read(run.path, d) for d in stored)
-        self._keep(operation)
-        spec["workloadDigest"] = self._keep(workload)
-        code = self._keep(deployable(implementation, row, self._licence))
-        spec["implementationDigest"] = code
+        if stored[0] not in self._workloads:
+            self._keep(operation)
+            self._workloads[stored[0]] = self._keep(workload)
+        if (published := (stored[1], run.path, row.sources)) not in self._codes:
+            self._codes[published] = self._keep(deployable(implementation, row, self._licence))
+        code = self._codes[published]
+        spec["workloadDigest"], spec["implementationDigest"] = self._workloads[stored[0]], code
         self._project_of[code] = self._project(run, implementation)
         if (digest := manifest_digest(found["run"])) not in self._records:
             metadata = found["run"]["metadata"]
@@ -124,22 +126,10 @@ class _BundleBuilder:
         return name
 
 
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> Any:
-        style = None if _PLAIN.fullmatch(text) else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
 def bundle_text(bundle: Bundle, as_json: bool) -> str:
     if as_json:
         return json.dumps(bundle.document, indent=2) + "\n"
-    return yaml.dump(bundle.document, Dumper=_Dumper, sort_keys=False, width=1 << 20)
+    return yaml_text(bundle.document)
 
 
 def checked_licence(text: str) -> str:

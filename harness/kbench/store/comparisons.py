@@ -14,6 +14,7 @@ from kbench.model.rows import Run
 from kbench.store.codec import decode
 from kbench.store.files import write_output
 from kbench.store.folder import check_writable
+from kbench.store.index import RowReader, whole_row
 from kbench.store.reader import Unreadable, find_folders, find_runs, load_each
 
 
@@ -75,7 +76,9 @@ class StoredResults:
 
 
 def load_results(
-    paths: Sequence[Path], on_unreadable: Callable[[Unreadable], None] | None = None
+    paths: Sequence[Path],
+    on_unreadable: Callable[[Unreadable], None] | None = None,
+    read_row: RowReader = whole_row,
 ) -> StoredResults:
     compared: dict[Path, Path] = {}
     for path in paths:
@@ -89,7 +92,7 @@ def load_results(
     with_runs = [
         folder for folder in folders if find_runs(folder) or not find_folders(folder, COMPARISON)
     ]
-    runs = load_each(with_runs, on_unreadable) if with_runs else []
+    runs = load_each(with_runs, on_unreadable, read_row) if with_runs else []
     return StoredResults(
         comparisons=tuple(map(load_comparison, compared.values())),
         sides=tuple(run for run in runs if run.path and is_compared(run.path)),

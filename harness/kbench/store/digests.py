@@ -23,6 +23,10 @@ DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 Json = dict[str, Any]
 
+# RFC 8785 is slow, and every row repeats a protocol, an environment and an operation.
+_recent_digests: dict[str, str] = {}
+_DIGESTS_KEPT = 8192
+
 
 def digest_of(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
@@ -34,7 +38,12 @@ def hex_of(digest: str) -> str:
 
 def manifest_digest(manifest: Mapping[str, Any]) -> str:
     """Digest a manifest in normal form: durations in nanoseconds, and `support` lists sorted."""
-    return digest_of(rfc8785.dumps({key: manifest[key] for key in ("apiVersion", "kind", "spec")}))
+    identity = {key: manifest[key] for key in ("apiVersion", "kind", "spec")}
+    if (digest := _recent_digests.get(text := repr(identity))) is None:
+        if len(_recent_digests) >= _DIGESTS_KEPT:
+            _recent_digests.clear()
+        digest = _recent_digests[text] = digest_of(rfc8785.dumps(identity))
+    return digest
 
 
 def pretty(document: Any) -> bytes:

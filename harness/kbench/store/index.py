@@ -5,7 +5,8 @@ file of its own, journal/NUMBER.json, and run.json says up to which number it ha
 """
 
 import json
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC
 from pathlib import Path
@@ -26,6 +27,9 @@ JOURNAL = "journal"
 # These are stored once for the whole run, and given back to each row on reading.
 _SHARED = ("protocol_digest", "environment_digest", "imported_from", "folder")
 _STATUSES = {*Status.__args__, "incomplete_evidence", "revoked"}  # type: ignore[attr-defined]
+
+
+RowReader = Callable[[Json, Json], Row]  # It takes an entry, and the fields that all rows share.
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,29 @@ def index_bytes(
     return f'{opening},\n  "results": [{lines}\n  ]\n}}\n'.encode()
 
 
-def read_index(folder: Path) -> Index:
+def whole_row(entry: Json, shared: Json) -> Row:
+    return decode(Row, {**entry, **shared})
+
+
+def read_index(folder: Path, read_row: RowReader = whole_row) -> Index:
     # Read the journal first: a file that has left it by then is in the run.json read next.
     journal = _read_journal(folder / JOURNAL)
     path = folder / INDEX
-    document = read_json(path)
+    document = _read_large_json(path)
     _check_version(path, document)
     try:
-        return _decode(folder, document, journal)
+        return _decode(folder, document, journal, read_row)
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _read_large_json(path: Path) -> Any:
+    from pydantic_core import from_json  # It is three times as quick as the json module.
+
+    try:
+        return from_json(path.read_bytes())
+    except (OSError, ValueError):  # It refuses a lone surrogate, which a user's text may hold.
+        return read_json(path)
 
 
 def _read_journal(folder: Path) -> dict[int, Any]:
@@ -98,7 +115,7 @@ def _check_version(path: Path, document: Any) -> None:
         )
 
 
-def _decode(folder: Path, document: Json, journal: dict[int, Any]) -> Index:
+def _decode(folder: Path, document: Json, journal: dict[int, Any], read_row: RowReader) -> Index:
     run = decode(Run, {**document, "results": (), "parts": (), "path": folder})
     run = replace(run, started_at=run.started_at and run.started_at.astimezone(UTC))
     entries, folded = document.get("results"), document.get("journalled", 0)
@@ -109,7 +126,7 @@ def _decode(folder: Path, document: Json, journal: dict[int, Any]) -> Index:
     rows: dict[int, Row] = {}
     for number, entry in enumerate([*entries, *newer]):
         try:
-            row = _checked(decode(Row, {**entry, **shared}))
+            row = _checked(read_row(entry, shared))
             position = int(entry.get("position", number))
             if position in rows and rows[position].key != row.key:
                 raise ValueError("another row has its position")
@@ -127,6 +144,6 @@ def _checked(row: Row) -> Row:
     if row.status not in _STATUSES:
         raise ValueError(f"unknown status {row.status!r}")
     for time_ns in (row.median_ns, row.mean_ns):
-        if time_ns is not None and not (has_time(row.status) and 0 <= time_ns < float("inf")):
+        if time_ns is not None and not (has_time(row.status) and 0 <= time_ns < math.inf):
             raise ValueError(f"a time of {time_ns} ns with the status {row.status}")
     return row

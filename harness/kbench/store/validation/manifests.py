@@ -14,6 +14,7 @@ from kbench.store.validation.fields import Closed
 from kbench.store.validation.findings import Findings
 
 WORKLOAD_KINDS = ("WorkloadCase", "WorkloadSuite")
+_ARTIFACT_KEYS = {"uri", "digest"}
 _SPECS: dict[str, type] = {
     "SoftwareProject": work.ProjectSpec,
     "OperationSpec": work.OperationSpec,
@@ -108,9 +109,13 @@ def links(manifest: Json) -> Iterator[tuple[str, str]]:
 
 def artifacts(value: Any) -> Iterator[Json]:
     """Every `{uri, digest}` in a document."""
-    if isinstance(value, dict) and value.keys() == {"uri", "digest"}:
-        if all(isinstance(item, str) for item in value.values()):
-            yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from artifacts(item)
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, list):
+            waiting += reversed(value)
+        elif isinstance(value, dict):
+            if value.keys() != _ARTIFACT_KEYS:
+                waiting += reversed(value.values())
+            elif all(isinstance(item, str) for item in value.values()):
+                yield value

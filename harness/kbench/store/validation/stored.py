@@ -1,5 +1,6 @@
 """A stored run: every object matches its name, every digest resolves, and its parts agree."""
 
+import contextlib
 import json
 import math
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ from typing import Any
 from kbench.errors import InputError
 from kbench.folders import INDEX
 from kbench.model.rows import Row, Run
-from kbench.spec.document import read_data
+from kbench.spec.document import MAX_BYTES, read_data
+from kbench.spec.tree import MAX_DEPTH
 from kbench.store.digests import DIGEST, Json, digest_of, manifest_digest, read_manifest
 from kbench.store.index import read_index
 from kbench.store.reader import record_path, samples_ns
@@ -108,13 +110,28 @@ def _check_row(row: Row, objects: _Objects, findings: Findings) -> None:
         if row.status not in ("timed", "checked", "skipped"):
             findings.problem(row.folder, f"{source} has no record")
         return
-    if (record := check_record(read_data(path), str(path), findings)) is None:
+    if (record := check_record(_read_record(path), str(path), findings)) is None:
         return
     for artifact in () if row.imported_from else artifacts(record):
         objects.need(artifact["digest"], f"records/{path.name}")
     samples = samples_ns(row) if objects.has(row.samples_digest) else ()
     for name in _disagreements(row, samples, record["run"]["spec"]):
         findings.problem(path, f"its {name} disagrees with {INDEX} or with the raw samples")
+
+
+def _read_record(path: Path) -> Any:
+    """As `read_data`, which is slow, and so is left the files that it might have to refuse."""
+    with contextlib.suppress(OSError, ValueError):
+        text = path.read_bytes().decode() if path.stat().st_size <= MAX_BYTES else ""
+        if text.count("{") + text.count("[") <= MAX_DEPTH:
+            return json.loads(text, object_pairs_hook=_plain_mapping)
+    return read_data(path)
+
+
+def _plain_mapping(pairs: list[tuple[str, Any]]) -> Json:
+    if len(mapping := dict(pairs)) < len(pairs) or "<<" in mapping:
+        raise ValueError("a key is given twice, or merges")
+    return mapping
 
 
 def _disagreements(row: Row, samples: tuple[float, ...], spec: Json) -> Iterator[str]:

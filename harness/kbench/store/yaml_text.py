@@ -1,0 +1,58 @@
+"""A JSON document as YAML.
+
+`yaml.dump` first builds a node for every value, which takes most of the time of a large export.
+Here the values go straight to its emitter, and the text is the same.
+"""
+
+import functools
+import io
+import re
+from typing import Any
+
+import yaml
+
+_DUMPER: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+# Anything else is quoted, so that YAML 1.1 and 1.2 agree that it is text: 1e3, 0o17, n.
+_PLAIN = re.compile(r"[A-Za-z][\w./: -]+", re.ASCII)
+_MAPPING = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
+_SEQUENCE = yaml.SequenceStartEvent(None, None, True, flow_style=False), yaml.SequenceEndEvent()
+
+
+def yaml_text(document: Any) -> str:
+    dumper = _DUMPER(text := io.StringIO(), width=1 << 20)
+    emit = dumper.emit
+
+    def scalar(value: Any) -> yaml.ScalarEvent:
+        node = dumper.represent_data(value)
+        style = '"' if isinstance(value, str) and not _PLAIN.fullmatch(value) else None
+        plain, quoted = (
+            node.tag == dumper.resolve(yaml.ScalarNode, node.value, way)
+            for way in ((True, False), (False, True))
+        )
+        return yaml.ScalarEvent(None, node.tag, (plain, quoted), node.value, style=style)
+
+    word = functools.cache(scalar)  # Numbers are not cached, since 1, 1.0 and True are equal.
+
+    def write(value: Any) -> None:
+        if isinstance(value, str):
+            emit(word(value))
+        elif isinstance(value, dict):
+            emit(_MAPPING[0])
+            for key, item in value.items():
+                emit(word(key))
+                write(item)
+            emit(_MAPPING[1])
+        elif isinstance(value, list | tuple):
+            emit(_SEQUENCE[0])
+            for item in value:
+                write(item)
+            emit(_SEQUENCE[1])
+        else:
+            emit(scalar(value))
+
+    emit(yaml.StreamStartEvent())
+    emit(yaml.DocumentStartEvent())
+    write(document)
+    emit(yaml.DocumentEndEvent())
+    emit(yaml.StreamEndEvent())
+    return text.getvalue()
