@@ -1,4 +1,4 @@
-"""What `kbench export` and `kbench history` cost on large stored runs, and whether they are right."""
+"""What `kbench export` and `kbench history` cost on large stored runs. Their answers are checked."""
 
 import re
 import sys

@@ -7,14 +7,18 @@ from typing import TextIO
 
 import click
 
+from kbench.collector import collector_paused
 from kbench.model.rows import combine
 from kbench.report.comparison import comparison_sheet
-from kbench.report.markdown import run_markdown
+from kbench.report.markdown import run_markdown, sheet_markdown
 from kbench.report.run_terminal import print_run
 from kbench.report.spreadsheet import comparison_csv, run_csv
 from kbench.report.terminal import print_sheet
+from kbench.store.brief import BriefRows
 from kbench.store.comparisons import StoredResults, load_results
 from kbench.store.files import write_output
+from kbench.store.index import whole_row
+from kbench.store.reader import Unreadable, load
 from kbench.text import visible
 
 _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".html": "html", ".htm": "html"}
@@ -37,6 +41,7 @@ _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".html": "html", ".htm": "html"}
     help="Write here, not to standard output.",
 )
 @click.option("--launches", is_flag=True, help="List every row's launches, however many there are.")
+@collector_paused()  # It would walk every row many times, and find no garbage.
 def command(folders: tuple[Path, ...], form: str | None, out: Path | None, launches: bool) -> None:
     """Show stored runs and comparisons as a table, Markdown, CSV or HTML.
 
@@ -44,7 +49,8 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None, launc
     written, whatever it shows.
     """
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
-    contents = load_results(folders, lambda run: click.echo(f"warning: {visible(run)}", err=True))
+    # The page shows only the latest runs in full, and reads those again.
+    contents = load_results(folders, _warn, BriefRows() if form == "html" else whole_row)
     if out is None and form == "table":
         _show(contents, form, sys.stdout, launches)
         return
@@ -57,15 +63,21 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None, launc
         click.echo(f"Wrote {out}", err=True)
 
 
+def _warn(run: Unreadable) -> None:
+    click.echo(f"warning: {visible(run)}", err=True)
+
+
 def _show(contents: StoredResults, form: str, file: TextIO, all_launches: bool) -> None:
     if form == "html":
         from kbench.report.html.page import page
 
-        file.write(page(contents))
+        file.write(page(contents, lambda run: load(run.path) if run.path else run))
     elif form == "csv":
         file.write(_csv(contents))
+    elif form == "markdown":
+        file.write(_markdown(contents, all_launches))
     else:
-        _show_text(contents, form, file, all_launches)
+        _show_table(contents, file, all_launches)
 
 
 def _csv(contents: StoredResults) -> str:
@@ -76,11 +88,23 @@ def _csv(contents: StoredResults) -> str:
     return run_csv(combine(contents.runs))
 
 
-def _show_text(contents: StoredResults, form: str, file: TextIO, all_launches: bool) -> None:
+def _markdown(contents: StoredResults, all_launches: bool) -> str:
+    """Put the latest results first, where a reader starts and a cut cannot reach."""
+    from kbench.analysis.latest import latest_of  # A table need not wait for numpy.
+
+    latest, parts = latest_of(contents.runs, contents.comparisons), []
+    for comparisons, runs in (
+        (latest.comparisons, latest.runs),
+        (latest.earlier_comparisons, latest.earlier_runs),
+    ):
+        parts += [sheet_markdown(comparison_sheet(each)) for each in comparisons]
+        parts += [run_markdown(combine(runs), all_launches=all_launches)] if runs else []
+    return "\n".join(parts)
+
+
+def _show_table(contents: StoredResults, file: TextIO, all_launches: bool) -> None:
     for number, comparison in enumerate(contents.comparisons, 1):
-        print_sheet(comparison_sheet(comparison), form, file)
+        print_sheet(comparison_sheet(comparison), "table", file)
         file.write("\n" if contents.runs or number < len(contents.comparisons) else "")
-    if contents.runs and form == "markdown":
-        file.write(run_markdown(combine(contents.runs), all_launches=all_launches))
-    elif contents.runs:
+    if contents.runs:
         print_run(combine(contents.runs), file, all_launches=all_launches)

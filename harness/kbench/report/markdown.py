@@ -5,17 +5,20 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from kbench.analysis.summary import Summary, needs_summary, summarise
 from kbench.model.rows import Run
-from kbench.report import launches, notes
+from kbench.report import launches, notes, summary
 from kbench.report.layout import Group, groups, sections
 from kbench.report.run_tables import Marks, case_table, sweep_table
 from kbench.report.table import Column, Sheet, Table
-from kbench.text import count, visible, visible_lines
+from kbench.text import clipped, count, visible, visible_lines
 
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub turns these into links, mentions and emoji even when escaped. A comment splits them unseen.
 _AUTOLINK = re.compile(r"@(?=\w)|:(?=//|[a-z0-9_+\\-]+:)|(?<=www)\.", re.IGNORECASE)
 _UNFOLDED = 20  # More rows than this that bring no news are folded away.
+_FIRST_FAILURES = 10
+_LONGEST_TITLE = 500  # A title names every case that failed alike, as the tables do.
 
 
 def markdown(text: object) -> str:
@@ -30,7 +33,8 @@ def sheet_markdown(sheet: Sheet) -> str:
     rest = tuple(entry for entry in entries if not entry.notable)
     folded = rest if len(rest) > _UNFOLDED else ()
     facts = (f"**{name}:** {markdown(fact)}" for name, fact in sheet.facts.items())
-    blocks = [f"### {sheet.title}", _bullets(facts)]
+    blocks = [f"### {sheet.title}", f"**{markdown(sheet.summary)}**", _bullets(facts)]
+    blocks += (f"> {markdown(note)}" for note in sheet.notes)
     if shown := tuple(entry for entry in entries if entry.notable or not folded):
         blocks.append(_table(replace(sheet.table, entries=shown), with_notes=True))
     if folded:
@@ -40,24 +44,56 @@ def sheet_markdown(sheet: Sheet) -> str:
             table,
             "</details>",
         ]
-    blocks += [f"**{markdown(sheet.summary)}**", *(f"> {markdown(note)}" for note in sheet.notes)]
     return "\n\n".join(blocks) + "\n"
 
 
 def run_markdown(run: Run, *, all_launches: bool = False) -> str:
-    blocks = (block for section in sections(run) for block in _section(section, all_launches))
+    """Every section's answer comes before any table, since a job's summary is cut at 1 MB."""
+    parts, blocks = sections(run), []
+    for section in parts:
+        blocks += _answer(section)
+    for section in parts:
+        blocks += [f"### Rows: {_heading(section)}"] if len(parts) > 1 else []
+        blocks += _details(section, all_launches)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _section(run: Run, all_launches: bool) -> Iterator[str]:
-    marks, grouped = Marks.of(run), groups(run)
+def _heading(run: Run) -> str:
+    return markdown(", ".join(filter(None, (notes.title(run), notes.conditions(run)))))
+
+
+def _answer(run: Run) -> Iterator[str]:
     yield f"### {markdown(notes.title(run))}"
-    yield _bullets(f"**{name}:** {markdown(fact)}" for name, fact in notes.facts(run).items())
     yield f"**{notes.totals(run)}.**"
+    yield _bullets(f"**{name}:** {markdown(fact)}" for name, fact in notes.facts(run).items())
+    yield from (f"> Note: {markdown(remark)}" for remark in notes.remarks(run))
+    failures = notes.failures(run)
+    yield from _failures(failures[:_FIRST_FAILURES])
+    if later := failures[_FIRST_FAILURES:]:
+        yield f"The tables below begin with **{count(len(later), 'more failure')}**."
     yield _bullets(map(markdown, notes.scores(run)))
-    for failure in notes.failures(run):  # Failures come first, where a reader starts.
-        yield f"**FAILED** {markdown(failure.title)}"
+    summaries = summarise(run.results) if needs_summary(run) else []
+    for heading, members in itertools.groupby(summaries, summary.heading):
+        yield f"**{markdown(heading)}**"
+        yield _bullets(map(_summary_line, members))
+
+
+def _failures(failures: Iterable[notes.FailureGroup]) -> Iterator[str]:
+    for failure in failures:
+        yield f"**FAILED** {markdown(clipped(failure.title, _LONGEST_TITLE))}"
         yield _fenced(failure.reason or "")
+
+
+def _summary_line(each: Summary) -> str:
+    failed = markdown(summary.failures(each))
+    parts = summary.speedups(each), summary.not_averaged(each)
+    text = "; ".join(filter(None, (*map(markdown, parts), failed and f"**{failed}**")))
+    return f"**{markdown(each.implementation)}:** {text}"
+
+
+def _details(run: Run, all_launches: bool) -> Iterator[str]:
+    marks, grouped = Marks.of(run), groups(run)
+    yield from _failures(notes.failures(run)[_FIRST_FAILURES:])
     for op, members in itertools.groupby(grouped, key=lambda group: group.heading):
         yield from _op(op, list(members), marks)
     if (rows := launches.with_launches(run)) and (all_launches or launches.are_few(rows)):
@@ -72,7 +108,6 @@ def _section(run: Run, all_launches: bool) -> Iterator[str]:
             *(f"Compiled: {markdown(notes.compile_summary(kernel))}" for kernel in kernels),
             *_skip_groups(run, marks),
             *_legend(run, marks, lettered=any(group.is_long_sweep for group in grouped)),
-            *(f"Note: {markdown(remark)}" for remark in notes.remarks(run)),
         ]
     )
 

@@ -66,7 +66,8 @@ def title(run: Run) -> str:
 
 def facts(run: Run) -> dict[str, str]:
     """Return the lines of the header, by their labels."""
-    indices = (part.environment.index for part in run.stored_runs)
+    indices = {part.environment.index for part in run.stored_runs}
+    indices |= {int(n) for row in run.results if (n := row.labels.get("device", "")).isdecimal()}
     device = run.environment.device_name(indices, imported=bool(run.imported_from))
     lines = {"Imported": _imported(run), "Device": device}
     if run.method:
@@ -123,9 +124,18 @@ def remarks(run: Run) -> list[str]:
         *_drift(run),
         *_host_bound(run),
         *launches.remarks(run),
-        *_missing_shards(run),
-        *_unfinished(run),
+        *missing_rows(run),
     ]
+
+
+def missing_rows(run: Run) -> list[str]:
+    return [*_missing_shards(run), *_unfinished(run)]
+
+
+def conditions(run: Run) -> str:
+    """The protocol and the commit, in one line."""
+    protocol = run.method and f"protocol {_protocol(run).partition(':')[0]}"
+    return "; ".join(filter(None, (protocol, run.commit and f"commit {_commit(run)}")))
 
 
 def totals(run: Run) -> str:

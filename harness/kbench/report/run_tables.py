@@ -84,6 +84,7 @@ def case_table(rows: Sequence[Row], marks: Marks) -> Table:
         (Column("implementation", right=False), lambda row: row.implementation),
         (Column("status", right=False), marks.status),
         *cells.timing_fields(rows),
+        (Column("device"), lambda row: row.labels.get("device", "")),
         (Column("warnings", right=False), lambda row: ", ".join(row.warnings)),
     ]
     return table_of(rows, fields)

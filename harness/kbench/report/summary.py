@@ -27,8 +27,13 @@ def failures(summary: Summary) -> str:
 
 def not_averaged(summary: Summary) -> str:
     """The rows that did not fail and are not in the mean, where there is a mean."""
-    others = _others(summary, passed="passed without a speedup") if summary.averaged else ""
+    others = without_speedup(summary) if summary.averaged else ""
     return others and f"not in the mean: {others}"
+
+
+def without_speedup(summary: Summary) -> str:
+    is_baseline = summary.implementation == summary.baseline
+    return _others(summary, "passed" if is_baseline else "passed without a speedup")
 
 
 def _others(summary: Summary, passed: str = "passed") -> str:

@@ -1,16 +1,24 @@
 """Comparisons with their intervals, and history with its steps."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from kbench.analysis.verdicts import changes_between
 from kbench.model.comparison import Comparison
 from kbench.model.history import History, Series
+from kbench.model.rows import Row, Run
 from kbench.report.comparison import comparison_sheet
 from kbench.report.history import history_sheet
 from kbench.report.html.chart import TIME, Axis, Chart, Dot, Line, drawable, linear_axis, thinned
-from kbench.report.table import Sheet
-from kbench.text import duration
+from kbench.report.table import Column, Sheet, Table, TableRow
+from kbench.text import at_most, duration, tally
 
 _WIDEST_SCALE = 4.0  # One huge speedup must not shrink the other intervals to dots.
+_MOST_CHARTS = 48
+_FIRST_OF_A_KIND = 2
+_NO_NEWS = ("same", "inconclusive", "incomparable")
+_CHANGED = ("broken", "regressed", "improved")
 
 
 @dataclass(frozen=True)
@@ -18,13 +26,19 @@ class ComparisonView:
     comparison: Comparison
     sheet: Sheet
     axis: Axis  # Its ticks mark the threshold on either side of 1.
+    changed: tuple[int, ...]  # This and `rest` divide the indices of the sheet's lines.
+    rest: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class HistoryView:
+    history: History
     sheet: Sheet
+    changed: tuple[int, ...]  # These two are as a comparison's.
+    rest: tuple[int, ...]
     moved: tuple[Chart, ...]
     steady: tuple[Chart, ...]
+    not_drawn: int
 
 
 def comparison_view(comparison: Comparison) -> ComparisonView:
@@ -33,17 +47,80 @@ def comparison_view(comparison: Comparison) -> ComparisonView:
     reach = min(max([1.0, *ends, *(1 / end for end in ends)]), _WIDEST_SCALE)
     reach = max(reach, limit**2, 1.02) ** 1.08
     axis = Axis("speedup", 1 / reach, reach, ((1 / limit, ""), (limit, "")), log=True)
-    return ComparisonView(comparison, comparison_sheet(comparison), axis)
+    news = [
+        row.unjudged or bool(row.changes) or row.verdict not in _NO_NEWS
+        for row in comparison.results
+    ]
+    lines = _split([row.verdict for row in comparison.results], news)
+    return ComparisonView(comparison, comparison_sheet(comparison), axis, *lines)
 
 
 def history_view(history: History) -> HistoryView:
-    moved: list[Chart] = []
-    steady: list[Chart] = []
-    for series in history.results:
+    def charts(series: Sequence[Series]) -> tuple[Chart, ...]:
+        return tuple(_trend(each, history.threshold_percent) for each in series)
+
+    moved: list[Series] = []
+    steady: list[Series] = []
+    states = [series.state for series in history.results]
+    changed, rest = _split(states, [state in _CHANGED for state in states])
+    for series in (history.results[index] for index in changed + rest):
         if sum(drawable(point.time_ns) for point in series.points) > 1:
-            notable = series.steps or series.state in ("broken", "regressed", "improved")
-            (moved if notable else steady).append(_trend(series, history.threshold_percent))
-    return HistoryView(history_sheet(history), tuple(moved), tuple(steady))
+            (moved if series.steps or series.state in _CHANGED else steady).append(series)
+    drawn = charts(moved[:_MOST_CHARTS]), charts(steady[:_MOST_CHARTS])
+    return HistoryView(
+        history,
+        history_sheet(history),
+        changed,
+        rest,
+        *drawn,
+        not_drawn=len(moved) + len(steady) - sum(map(len, drawn)),
+    )
+
+
+def alarms(comparisons: Sequence[Comparison], history: HistoryView | None) -> str:
+    """The changes that fail a comparison or a history, for the page's first line."""
+    words: set[tuple[object, str]] = set()
+    for comparison in comparisons:
+        words |= {(row.key, row.verdict) for row in comparison.results}
+        words |= {(row.key, "not judged") for row in comparison.unjudged}
+    for series in history.history.results if history else ():
+        words.add(((series.op, series.case, series.implementation), series.state))
+    return tally((word for _, word in words), ("broken", "slower", "regressed", "not judged"))
+
+
+def other_changes(repeats: Iterable[tuple[Run, Run]]) -> Table:
+    """How runs differ from those before them in all but time. Cases that agree share a line."""
+    cases: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for old, new in repeats:
+        before, after = ({row.key: row for row in run.results} for run in (old, new))
+        for key in before | after:
+            if change := _other_change(before.get(key), after.get(key)):
+                op, case, implementation = key
+                cases[op, implementation, change].append(case)
+    lines = ((*names, ", ".join(at_most(own, 2)), what) for (*names, what), own in cases.items())
+    titles = ("op", "implementation", "cases", "change")
+    return Table(tuple(Column(title, right=False) for title in titles), tuple(map(TableRow, lines)))
+
+
+def _other_change(old: Row | None, new: Row | None) -> str:
+    if old is None or new is None:
+        return "new" if new else "no longer run"
+    if old.workload_digest != new.workload_digest:
+        return "the workload changed"
+    if old.status != new.status:
+        return f"{old.status} -> {new.status}"
+    return "; ".join(changes_between(old, new))
+
+
+def _split(kinds: Sequence[str], news: Sequence[bool]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The indices of the news and of the rest. Many lines of one kind cannot bury another kind."""
+    seen: Counter[str] = Counter()
+    late = {}
+    for index in (index for index, is_news in enumerate(news) if is_news):
+        seen[kinds[index]] += 1
+        late[index] = seen[kinds[index]] > _FIRST_OF_A_KIND
+    rest = tuple(index for index in range(len(news)) if index not in late)
+    return tuple(sorted(late, key=late.__getitem__)), rest
 
 
 def _trend(series: Series, threshold_percent: float) -> Chart:

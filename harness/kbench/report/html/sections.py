@@ -10,6 +10,7 @@ from kbench.model.outcome import Ceilings, Occupancy
 from kbench.model.rows import Row, Run
 from kbench.report.html.chart import Chart
 from kbench.report.html.distribution import Distribution, distribution
+from kbench.report.html.overview import Failed, failed
 from kbench.report.html.run_charts import roofline_charts, sweep_charts
 from kbench.report.launches import launch_table, with_launches
 from kbench.report.layout import Group, groups
@@ -43,6 +44,7 @@ class CaseBlock:
 class Section:
     run: Run
     marks: Marks
+    failures: Sequence[Failed]
     ops: Mapping[str, tuple[CaseBlock, ...]]
     rooflines: Mapping[str, tuple[Chart, ...]]
     launches: Table | None
@@ -57,6 +59,7 @@ def section_view(run: Run) -> Section:
     return Section(
         run=run,
         marks=marks,
+        failures=failed(run.results),
         ops={op: _blocks(members, marks, colours) for op, members in ops.items()},
         rooflines={op: _rooflines(members, run.ceilings, colours) for op, members in ops.items()},
         launches=launch_table(launched, whole_names=True) if launched else None,
