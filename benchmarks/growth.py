@@ -1,4 +1,4 @@
-"""What `kbench export` and `kbench history` cost on large stored runs. Their answers are checked."""
+"""What `kbench export` and `kbench history` cost on large stored runs, with answers checked."""
 
 import re
 import sys

@@ -1,10 +1,13 @@
 """The HTML report, as Chromium sees it."""
 
+import re
 import subprocess
 from html.parser import HTMLParser
 
+from kbench.model.launches import Launch
+from kbench.model.outcome import Outcome
 from tests.compare.nightly import commit_of, store_times
-from tests.records.samples import make_sweep, mixed, store
+from tests.records.samples import make_sweep, mixed, passed, store
 from tests.support import kbench, need_program
 
 HOSTILE = "<script>document.title='ran'</script><img src=x onerror=alert(1)>"
@@ -72,3 +75,52 @@ def test_a_history_has_its_step(tmp_path):
     page = rendered(tmp_path, tmp_path / "nights")
     assert "regressed" in page.text
     assert commit_of(6)[:7] in page.text and commit_of(7)[:7] in page.text
+
+
+def parts(*folders):
+    """The text of each part of the page, in order, with that above the first as "top"."""
+    result = kbench("report", *folders, "--format", "html")
+    assert result.returncode == 0, result.stderr
+    top, *rest = re.split(r'<section id="(\w+)">', result.stdout.partition("<body>")[2])
+    found = {"top": top, **dict(zip(rest[::2], rest[1::2], strict=True))}
+    return {name: " ".join(Page(m.replace("<t", " <t")).text.split()) for name, m in found.items()}
+
+
+def test_the_page_opens_with_the_answer_and_a_rare_failure_is_not_buried(tmp_path):
+    def outcome(case, implementation):
+        size, launches = case.point["size"], (Launch("add", 4, 1.0),)
+        if implementation.name == "reference":
+            return passed(peak_bytes=4000, launches=launches, labels={"device": "3"})
+        if size > 2:
+            return Outcome("timeout" if size == 12 else "incorrect_numerical", f"at {size}")
+        return passed(speedup=4.0**size, peak_bytes=1000, launches=2 * launches)
+
+    found = parts(store(tmp_path / "run", make_sweep(tmp_path, range(1, 13)), outcome).path)
+    assert list(found) == ["top", "failed", "changed", "speedups", "memory", "launches", "details"]
+    assert "10 failed, 14 passed." in found["top"]
+    assert "fast: incorrect_numerical, on 9 cases" in found["failed"]
+    assert "8 more reasons" in found["failed"] and "fast: timeout, on 1 case" in found["failed"]
+    assert "fast 8.00× reference 2 of 12 4.00× on sweep" in found["speedups"]
+    assert "FAILED: 9 incorrect_numerical, 1 timeout" in found["speedups"]
+    assert "fast 1.0 kB sweep[dtype=float16,size=1] 0.250×" in found["memory"]
+    assert "fast 8 2.00×" in found["launches"]
+    assert "device 0,3" in found["details"] and "peak device samples" in found["details"]
+
+
+def test_a_nightlys_folder_answers_for_its_latest_night(tmp_path):
+    nights = [
+        {"mended": 10_000, "grown": passed(peak_bytes=10_000), "hung": 10_000},
+        {"mended": Outcome("compile_error"), "grown": passed(peak_bytes=10_000), "hung": 10_000},
+        {"mended": 10_000, "grown": passed(peak_bytes=90_000), "hung": Outcome("timeout")},
+    ]
+    runs = [store_times(tmp_path / f"runs/{n}", times, n) for n, times in enumerate(nights)]
+    for n in (1, 2):
+        kbench("compare", "--runs", *runs[n - 1 : n + 1], "--out", tmp_path / f"comparisons/{n}")
+    found = parts(tmp_path)
+    assert "Changed for the worse: 1 broken." in found["top"]
+    assert found["failed"].count("FAILED") == 1 and "timeout" in found["failed"]
+    assert found["changed"].count("From ") == 1 and commit_of(2)[:12] in found["changed"]
+    assert "grown peak memory 10 kB -> 90 kB" in found["changed"]
+    assert "1 earlier comparison" in found["history"] and "compile_error" in found["history"]
+    text = kbench("report", tmp_path, "--format", "markdown").stdout.replace("\\", "")
+    assert text.index("reference: timeout") < text.index("reference: compile_error")

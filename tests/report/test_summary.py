@@ -106,3 +106,12 @@ def test_why_a_case_is_invalid_is_printed_once(names):
     assert text.count("the detail") == run_markdown(run_of(rows)).count("the detail") == 1
     assert text.count("the cause") == 2  # The first row's line in the table has it too.
     assert f"FAILED {', '.join(names)}: invalid_reference, on scale vec[n=1]" in text
+
+
+def test_markdown_has_the_summary_above_its_tables_however_many_rows_fail():
+    rows = [row(n, "fast", 2.0) for n in range(1, 4)]
+    rows += [row(n, "fast", status="timeout", reason=f"hung at {n}.") for n in range(4, 40)]
+    text = run_markdown(run_of(rows))
+    line = "**fast:** 2.00× geometric mean of 3 rows; worst 2.00× on vec\\[n=1\\]; **FAILED: 36"
+    order = ["36 failed, 3 passed", "hung at 4.", line, "hung at 39.", "| n |"]
+    assert sorted(order, key=text.index) == order

@@ -17,7 +17,7 @@ from kbench.model.options import Options
 from kbench.report.history import history_sheet
 from kbench.report.terminal import print_sheet
 from kbench.store.archive import FolderArchive
-from kbench.store.brief import BriefRows
+from kbench.store.brief import BriefReader
 from kbench.store.reader import Unreadable, load_each
 from kbench.text import visible
 
@@ -45,7 +45,7 @@ def command(
     """
     threshold = Options(threshold=threshold).threshold_or(DRIFT_THRESHOLD_PERCENT)
     unreadable: list[Unreadable] = []
-    runs = load_each([folder], unreadable.append, BriefRows())
+    runs = load_each([folder], unreadable.append, BriefReader())
     for each in unreadable:
         click.echo(f"warning: {visible(each)}", err=True)
     history = analyse(runs, folder, threshold, baseline, FolderArchive())

@@ -14,10 +14,9 @@ from kbench.report.markdown import run_markdown, sheet_markdown
 from kbench.report.run_terminal import print_run
 from kbench.report.spreadsheet import comparison_csv, run_csv
 from kbench.report.terminal import print_sheet
-from kbench.store.brief import BriefRows
+from kbench.store.brief import BriefReader
 from kbench.store.comparisons import StoredResults, load_results
-from kbench.store.files import write_output
-from kbench.store.index import whole_row
+from kbench.store.files import read_json, write_output
 from kbench.store.reader import Unreadable, load
 from kbench.text import visible
 
@@ -50,7 +49,7 @@ def command(folders: tuple[Path, ...], form: str | None, out: Path | None, launc
     """
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
     # The page shows only the latest runs in full, and reads those again.
-    contents = load_results(folders, _warn, BriefRows() if form == "html" else whole_row)
+    contents = load_results(folders, _warn, BriefReader() if form == "html" else read_json)
     if out is None and form == "table":
         _show(contents, form, sys.stdout, launches)
         return

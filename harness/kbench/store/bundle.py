@@ -8,6 +8,7 @@ import functools
 import json
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -53,9 +54,11 @@ class _BundleBuilder:
     def __init__(self, licence: str | None) -> None:
         self._licence = licence
         self._read = functools.cache(with_operation)
-        self._manifests: dict[str, Json] = {}  # This and the next two are keyed by digest.
+        self._path = functools.cache(object_path)
+        self._manifests: dict[str, Json] = {}  # This and the next are keyed by digest.
         self._project_of: dict[str, str] = {}
-        self._records: dict[str, Json] = {}
+        self._records: list[Json] = []
+        self._alike: dict[object, list[Json]] = defaultdict(list)
         self._projects: dict[str, Json] = {}
         self._names: set[str] = set()
         # These two give the digest in the bundle of what was stored under another.
@@ -65,7 +68,7 @@ class _BundleBuilder:
     def add(self, run: Run, row: Row, found: Json) -> bool:
         spec = found["run"]["spec"]
         stored = spec["workloadDigest"], spec["implementationDigest"]
-        if not (run.path and all(object_path(run.path, digest) for digest in stored)):
+        if not (run.path and all(self._path(run.path, digest) for digest in stored)):
             return False
         (workload, operation), (implementation, _) = (self._read(run.path, d) for d in stored)
         if stored[0] not in self._workloads:
@@ -76,16 +79,26 @@ class _BundleBuilder:
         code = self._codes[published]
         spec["workloadDigest"], spec["implementationDigest"] = self._workloads[stored[0]], code
         self._project_of[code] = self._project(run, implementation)
-        if (digest := manifest_digest(found["run"])) not in self._records:
-            metadata = found["run"]["metadata"]
-            if metadata["name"] in self._names:  # The same row came from another night.
-                metadata["name"] = f"{metadata['name'][:187]}-{hex_of(digest)[:12]}"
-            self._names.add(metadata["name"])
-            self._records[digest] = found
+        self._keep_record(found)
         return True
 
+    def _keep_record(self, found: Json) -> None:
+        """Keep a record once. Its digest is costly, so only records that look alike get one."""
+        manifest = found["run"]
+        spec, metadata = manifest["spec"], manifest["metadata"]
+        alike = self._alike[
+            spec["workloadDigest"], spec["implementationDigest"], spec["observedAt"]
+        ]
+        if alike and manifest_digest(manifest) in map(manifest_digest, alike):
+            return
+        if metadata["name"] in self._names:  # The same row came from another night.
+            metadata["name"] = f"{metadata['name'][:187]}-{hex_of(manifest_digest(manifest))[:12]}"
+        self._names.add(metadata["name"])
+        alike.append(manifest)
+        self._records.append(found)
+
     def rated(self) -> list[Json]:
-        return [*self._manifests.values(), *(found["run"] for found in self._records.values())]
+        return [*self._manifests.values(), *(found["run"] for found in self._records)]
 
     def document(self) -> Json:
         def of_kind(kind: str) -> list[Json]:
@@ -99,7 +112,7 @@ class _BundleBuilder:
                 {"projectSlug": project, "manifest": self._manifests[digest]}
                 for digest, project in self._project_of.items()
             ],
-            "runs": list(self._records.values()),
+            "runs": self._records,
         }
 
     def _keep(self, manifest: Json) -> str:

@@ -3,20 +3,9 @@
 import dataclasses
 import functools
 import math
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
-from types import UnionType
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    NotRequired,
-    TypeVar,
-    Union,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -50,34 +39,6 @@ def decode(kind: type[T], data: Any) -> T:
         first = error.errors()[0]
         raise ValueError(": ".join(map(str, (*first["loc"], first["msg"])))) from None
     return value
-
-
-def checked_fields(kind: type, data: Any) -> dict[str, Any]:
-    """Check `data` as `decode` does, but leave each dataclass a dict, which is twice as quick."""
-    fields: dict[str, Any] = _fields_validator(kind)(data)
-    return fields
-
-
-@functools.cache
-def _fields_validator(kind: type) -> Callable[[Any], Any]:
-    return _adapter(_with_dicts(kind)).validator.validate_python
-
-
-def _with_dicts(kind: Any) -> Any:
-    """The same type, with a TypedDict in place of each dataclass."""
-    from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes only this one.
-
-    if dataclasses.is_dataclass(kind):
-        hints = {name: _with_dicts(hint) for name, hint in get_type_hints(kind).items()}
-        for field in dataclasses.fields(kind):
-            if (field.default, field.default_factory) != 2 * (dataclasses.MISSING,):
-                hints[field.name] = NotRequired[hints[field.name]]
-        return TypedDict("Fields", hints)  # type: ignore[operator]
-    origin, arguments = get_origin(kind), tuple(map(_with_dicts, get_args(kind)))
-    if origin in (UnionType, Union):
-        return functools.reduce(operator.or_, arguments)
-    container: Any = {tuple: tuple, Mapping: dict}.get(origin)
-    return container[arguments] if container else kind
 
 
 @functools.cache

@@ -12,9 +12,9 @@ from kbench.folders import COMPARISON, UNFINISHED
 from kbench.model.comparison import FORMAT_VERSION, Comparison
 from kbench.model.rows import Run
 from kbench.store.codec import decode
-from kbench.store.files import write_output
+from kbench.store.files import read_json, write_output
 from kbench.store.folder import check_writable
-from kbench.store.index import RowReader, whole_row
+from kbench.store.index import IndexReader
 from kbench.store.reader import Unreadable, find_folders, find_runs, load_each
 
 
@@ -78,7 +78,7 @@ class StoredResults:
 def load_results(
     paths: Sequence[Path],
     on_unreadable: Callable[[Unreadable], None] | None = None,
-    read_row: RowReader = whole_row,
+    read: IndexReader = read_json,
 ) -> StoredResults:
     compared: dict[Path, Path] = {}
     for path in paths:
@@ -92,7 +92,7 @@ def load_results(
     with_runs = [
         folder for folder in folders if find_runs(folder) or not find_folders(folder, COMPARISON)
     ]
-    runs = load_each(with_runs, on_unreadable, read_row) if with_runs else []
+    runs = load_each(with_runs, on_unreadable, read) if with_runs else []
     return StoredResults(
         comparisons=tuple(map(load_comparison, compared.values())),
         sides=tuple(run for run in runs if run.path and is_compared(run.path)),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kbench import __version__
 from kbench.errors import InputError
@@ -29,7 +29,12 @@ _SHARED = ("protocol_digest", "environment_digest", "imported_from", "folder")
 _STATUSES = {*Status.__args__, "incomplete_evidence", "revoked"}  # type: ignore[attr-defined]
 
 
-RowReader = Callable[[Json, Json], Row]  # It takes an entry, and the fields that all rows share.
+IndexReader = Callable[[Path], Any]  # It parses a run.json, and may decode its results as it goes.
+
+
+class DecodedEntry(NamedTuple):
+    row: Row
+    position: int | None
 
 
 @dataclass(frozen=True)
@@ -67,29 +72,16 @@ def index_bytes(
     return f'{opening},\n  "results": [{lines}\n  ]\n}}\n'.encode()
 
 
-def whole_row(entry: Json, shared: Json) -> Row:
-    return decode(Row, {**entry, **shared})
-
-
-def read_index(folder: Path, read_row: RowReader = whole_row) -> Index:
+def read_index(folder: Path, read: IndexReader = read_json) -> Index:
     # Read the journal first: a file that has left it by then is in the run.json read next.
     journal = _read_journal(folder / JOURNAL)
     path = folder / INDEX
-    document = _read_large_json(path)
+    document = read(path)
     _check_version(path, document)
     try:
-        return _decode(folder, document, journal, read_row)
+        return _decode(folder, document, journal)
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from None
-
-
-def _read_large_json(path: Path) -> Any:
-    from pydantic_core import from_json  # It is three times as quick as the json module.
-
-    try:
-        return from_json(path.read_bytes())
-    except (OSError, ValueError):  # It refuses a lone surrogate, which a user's text may hold.
-        return read_json(path)
 
 
 def _read_journal(folder: Path) -> dict[int, Any]:
@@ -115,7 +107,7 @@ def _check_version(path: Path, document: Any) -> None:
         )
 
 
-def _decode(folder: Path, document: Json, journal: dict[int, Any], read_row: RowReader) -> Index:
+def _decode(folder: Path, document: Json, journal: dict[int, Any]) -> Index:
     run = decode(Run, {**document, "results": (), "parts": (), "path": folder})
     run = replace(run, started_at=run.started_at and run.started_at.astimezone(UTC))
     entries, folded = document.get("results"), document.get("journalled", 0)
@@ -126,8 +118,12 @@ def _decode(folder: Path, document: Json, journal: dict[int, Any], read_row: Row
     rows: dict[int, Row] = {}
     for number, entry in enumerate([*entries, *newer]):
         try:
-            row = _checked(read_row(entry, shared))
-            position = int(entry.get("position", number))
+            if isinstance(entry, DecodedEntry):
+                row = _checked(entry.row)
+                position = number if entry.position is None else entry.position
+            else:
+                row = _checked(decode(Row, {**entry, **shared}))
+                position = int(entry.get("position", number))
             if position in rows and rows[position].key != row.key:
                 raise ValueError("another row has its position")
         except (ValueError, TypeError, OverflowError) as error:

@@ -15,7 +15,7 @@ from kbench.model.options import PathLike
 from kbench.model.rows import Row, Run, combine
 from kbench.store.digests import Json, read_object
 from kbench.store.files import read_json
-from kbench.store.index import RowReader, read_index, whole_row
+from kbench.store.index import IndexReader, read_index
 from kbench.store.upgrade import upgraded_run
 
 
@@ -48,7 +48,7 @@ class Unreadable:
 def load_each(
     paths: Iterable[PathLike],
     on_unreadable: Callable[[Unreadable], None] | None = None,
-    read_row: RowReader = whole_row,
+    read: IndexReader = read_json,
 ) -> list[Run]:
     """Every stored run at or under `paths`, each by itself.
 
@@ -67,7 +67,7 @@ def load_each(
     runs, left_out = [], []
     for folder in folders.values():
         try:
-            index = read_index(folder, read_row)
+            index = read_index(folder, read)
         except InputError as error:
             if on_unreadable is None:
                 raise

@@ -14,6 +14,7 @@ import yaml
 _DUMPER: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 # Anything else is quoted, so that YAML 1.1 and 1.2 agree that it is text: 1e3, 0o17, n.
 _PLAIN = re.compile(r"[A-Za-z][\w./: -]+", re.ASCII)
+_TEXT = "tag:yaml.org,2002:str"
 _MAPPING = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
 _SEQUENCE = yaml.SequenceStartEvent(None, None, True, flow_style=False), yaml.SequenceEndEvent()
 
@@ -22,16 +23,11 @@ def yaml_text(document: Any) -> str:
     dumper = _DUMPER(text := io.StringIO(), width=1 << 20)
     emit = dumper.emit
 
-    def scalar(value: Any) -> yaml.ScalarEvent:
-        node = dumper.represent_data(value)
-        style = '"' if isinstance(value, str) and not _PLAIN.fullmatch(value) else None
-        plain, quoted = (
-            node.tag == dumper.resolve(yaml.ScalarNode, node.value, way)
-            for way in ((True, False), (False, True))
-        )
-        return yaml.ScalarEvent(None, node.tag, (plain, quoted), node.value, style=style)
-
-    word = functools.cache(scalar)  # Numbers are not cached, since 1, 1.0 and True are equal.
+    @functools.cache
+    def word(value: str) -> yaml.ScalarEvent:
+        reads_as_text = dumper.resolve(yaml.ScalarNode, value, (True, False)) == _TEXT
+        style = None if _PLAIN.fullmatch(value) else '"'
+        return yaml.ScalarEvent(None, _TEXT, (reads_as_text, True), value, style=style)
 
     def write(value: Any) -> None:
         if isinstance(value, str):
@@ -48,7 +44,8 @@ def yaml_text(document: Any) -> str:
                 write(item)
             emit(_SEQUENCE[1])
         else:
-            emit(scalar(value))
+            spelling = str(value) if type(value) is int else dumper.represent_data(value).value
+            emit(yaml.ScalarEvent(None, None, (True, False), spelling))
 
     emit(yaml.StreamStartEvent())
     emit(yaml.DocumentStartEvent())

@@ -16,7 +16,7 @@ from kbench.text import at_most, duration, tally
 
 _WIDEST_SCALE = 4.0  # One huge speedup must not shrink the other intervals to dots.
 _MOST_CHARTS = 48
-_FIRST_OF_A_KIND = 2
+_UNFOLDED, _FIRST_OF_A_KIND = 6, 2  # The page shows six changed rows before it folds the rest.
 _NO_NEWS = ("same", "inconclusive", "incomparable")
 _CHANGED = ("broken", "regressed", "improved")
 
@@ -120,7 +120,8 @@ def _split(kinds: Sequence[str], news: Sequence[bool]) -> tuple[tuple[int, ...],
         seen[kinds[index]] += 1
         late[index] = seen[kinds[index]] > _FIRST_OF_A_KIND
     rest = tuple(index for index in range(len(news)) if index not in late)
-    return tuple(sorted(late, key=late.__getitem__)), rest
+    order = sorted(late, key=late.__getitem__)
+    return (*sorted(order[:_UNFOLDED]), *sorted(order[_UNFOLDED:])), rest
 
 
 def _trend(series: Series, threshold_percent: float) -> Chart:
