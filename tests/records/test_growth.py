@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -55,6 +56,20 @@ def test_a_brief_reading_refuses_the_same_damage(damage, tmp_path):
     with pytest.raises(InputError) as brief:
         load_each([path], read=BriefReader())
     assert str(brief.value) == str(whole.value)
+
+
+@pytest.mark.parametrize("layout", [None, {}, {"indent": 1}, {"sort_keys": True}])
+@pytest.mark.parametrize("name", ["vec", '}, {"case":', "\udc80"])
+def test_a_brief_reading_takes_any_layout(layout, name, tmp_path):
+    path = mixed(tmp_path).path / "run.json"
+    path.write_text(path.read_text().replace('"vec"', json.dumps(name)))
+    if layout is not None:
+        path.write_text(json.dumps(json.loads(path.read_text()), **layout))
+    (whole,), (brief,) = load_each([path]), load_each([path], read=BriefReader())
+    assert replace(brief, results=()) == replace(whole, results=())
+    for kept, row in zip(brief.results, whole.results, strict=True):
+        assert (type(kept), kept.key, kept.time_ns) == (type(row), row.key, row.time_ns)
+        assert kept.accuracy is None
 
 
 def test_an_export_keeps_a_record_once_and_refuses_one_with_a_repeated_key(tmp_path):
