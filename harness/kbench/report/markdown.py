@@ -49,9 +49,8 @@ def sheet_markdown(sheet: Sheet) -> str:
 
 def run_markdown(run: Run, *, all_launches: bool = False) -> str:
     """Every section's answer comes before any table, since a job's summary is cut at 1 MB."""
-    parts, blocks = sections(run), []
-    for section in parts:
-        blocks += _answer(section)
+    parts = sections(run)
+    blocks = [block for section in parts for block in _answer(section)]
     for section in parts:
         blocks += [f"### Rows: {_heading(section)}"] if len(parts) > 1 else []
         blocks += _details(section, all_launches)

@@ -134,7 +134,7 @@ def missing_rows(run: Run) -> list[str]:
 
 def conditions(run: Run) -> str:
     """The protocol and the commit, in one line."""
-    protocol = run.method and f"protocol {_protocol(run).partition(':')[0]}"
+    protocol = f"protocol {_protocol(run).partition(':')[0]}" if run.method else ""
     return "; ".join(filter(None, (protocol, run.commit and f"commit {_commit(run)}")))
 
 
