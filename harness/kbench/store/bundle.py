@@ -8,12 +8,10 @@ import functools
 import json
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
-
-import yaml
 
 from kbench.errors import InputError
 from kbench.model.rows import Row, Run
@@ -24,10 +22,9 @@ from kbench.store.upgrade import with_operation
 from kbench.store.validation.findings import Findings
 from kbench.store.validation.policies import shortfalls
 from kbench.store.validation.stored import check_stored
+from kbench.store.yaml_text import yaml_text
 
 _HOSTS = {"github.com": "github", "gitlab.com": "gitlab", "huggingface.co": "huggingface"}
-# Anything else is quoted, so that YAML 1.1 and 1.2 agree that it is text: 1e3, 0o17, n.
-_PLAIN = re.compile(r"[A-Za-z][\w./: -]+", re.ASCII)
 _LICENCE_LIMIT, _COMMAND_LIMIT = 200, 1000
 
 
@@ -57,33 +54,51 @@ class _BundleBuilder:
     def __init__(self, licence: str | None) -> None:
         self._licence = licence
         self._read = functools.cache(with_operation)
-        self._manifests: dict[str, Json] = {}  # This and the next two are keyed by digest.
+        self._path = functools.cache(object_path)
+        self._manifests: dict[str, Json] = {}  # This and the next are keyed by digest.
         self._project_of: dict[str, str] = {}
-        self._records: dict[str, Json] = {}
+        self._records: list[Json] = []
+        self._alike: dict[object, list[Json]] = defaultdict(list)
         self._projects: dict[str, Json] = {}
         self._names: set[str] = set()
+        # These two give the digest in the bundle of what was stored under another.
+        self._workloads: dict[str, str] = {}
+        self._codes: dict[object, str] = {}
 
     def add(self, run: Run, row: Row, found: Json) -> bool:
         spec = found["run"]["spec"]
         stored = spec["workloadDigest"], spec["implementationDigest"]
-        if not (run.path and all(object_path(run.path, digest) for digest in stored)):
+        if not (run.path and all(self._path(run.path, digest) for digest in stored)):
             return False
         (workload, operation), (implementation, _) = (self._read(run.path, d) for d in stored)
-        self._keep(operation)
-        spec["workloadDigest"] = self._keep(workload)
-        code = self._keep(deployable(implementation, row, self._licence))
-        spec["implementationDigest"] = code
+        if stored[0] not in self._workloads:
+            self._keep(operation)
+            self._workloads[stored[0]] = self._keep(workload)
+        if (published := (stored[1], run.path, row.sources)) not in self._codes:
+            self._codes[published] = self._keep(deployable(implementation, row, self._licence))
+        code = self._codes[published]
+        spec["workloadDigest"], spec["implementationDigest"] = self._workloads[stored[0]], code
         self._project_of[code] = self._project(run, implementation)
-        if (digest := manifest_digest(found["run"])) not in self._records:
-            metadata = found["run"]["metadata"]
-            if metadata["name"] in self._names:  # The same row came from another night.
-                metadata["name"] = f"{metadata['name'][:187]}-{hex_of(digest)[:12]}"
-            self._names.add(metadata["name"])
-            self._records[digest] = found
+        self._keep_record(found)
         return True
 
+    def _keep_record(self, found: Json) -> None:
+        """Keep a record once. Its digest is costly, so only records that look alike get one."""
+        manifest = found["run"]
+        spec, metadata = manifest["spec"], manifest["metadata"]
+        alike = self._alike[
+            spec["workloadDigest"], spec["implementationDigest"], spec["observedAt"]
+        ]
+        if alike and manifest_digest(manifest) in map(manifest_digest, alike):
+            return
+        if metadata["name"] in self._names:  # The same row came from another night.
+            metadata["name"] = f"{metadata['name'][:187]}-{hex_of(manifest_digest(manifest))[:12]}"
+        self._names.add(metadata["name"])
+        alike.append(manifest)
+        self._records.append(found)
+
     def rated(self) -> list[Json]:
-        return [*self._manifests.values(), *(found["run"] for found in self._records.values())]
+        return [*self._manifests.values(), *(found["run"] for found in self._records)]
 
     def document(self) -> Json:
         def of_kind(kind: str) -> list[Json]:
@@ -97,7 +112,7 @@ class _BundleBuilder:
                 {"projectSlug": project, "manifest": self._manifests[digest]}
                 for digest, project in self._project_of.items()
             ],
-            "runs": list(self._records.values()),
+            "runs": self._records,
         }
 
     def _keep(self, manifest: Json) -> str:
@@ -124,22 +139,10 @@ class _BundleBuilder:
         return name
 
 
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> Any:
-        style = None if _PLAIN.fullmatch(text) else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
 def bundle_text(bundle: Bundle, as_json: bool) -> str:
     if as_json:
         return json.dumps(bundle.document, indent=2) + "\n"
-    return yaml.dump(bundle.document, Dumper=_Dumper, sort_keys=False, width=1 << 20)
+    return yaml_text(bundle.document)
 
 
 def checked_licence(text: str) -> str:

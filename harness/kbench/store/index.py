@@ -5,11 +5,12 @@ file of its own, journal/NUMBER.json, and run.json says up to which number it ha
 """
 
 import json
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kbench import __version__
 from kbench.errors import InputError
@@ -26,6 +27,14 @@ JOURNAL = "journal"
 # These are stored once for the whole run, and given back to each row on reading.
 _SHARED = ("protocol_digest", "environment_digest", "imported_from", "folder")
 _STATUSES = {*Status.__args__, "incomplete_evidence", "revoked"}  # type: ignore[attr-defined]
+
+
+IndexReader = Callable[[Path], Any]  # It parses a run.json, and may decode its results as it goes.
+
+
+class DecodedEntry(NamedTuple):
+    row: Row
+    position: int | None
 
 
 @dataclass(frozen=True)
@@ -63,11 +72,11 @@ def index_bytes(
     return f'{opening},\n  "results": [{lines}\n  ]\n}}\n'.encode()
 
 
-def read_index(folder: Path) -> Index:
+def read_index(folder: Path, read: IndexReader = read_json) -> Index:
     # Read the journal first: a file that has left it by then is in the run.json read next.
     journal = _read_journal(folder / JOURNAL)
     path = folder / INDEX
-    document = read_json(path)
+    document = read(path)
     _check_version(path, document)
     try:
         return _decode(folder, document, journal)
@@ -109,8 +118,12 @@ def _decode(folder: Path, document: Json, journal: dict[int, Any]) -> Index:
     rows: dict[int, Row] = {}
     for number, entry in enumerate([*entries, *newer]):
         try:
-            row = _checked(decode(Row, {**entry, **shared}))
-            position = int(entry.get("position", number))
+            if isinstance(entry, DecodedEntry):
+                row = _checked(entry.row)
+                position = number if entry.position is None else entry.position
+            else:
+                row = _checked(decode(Row, {**entry, **shared}))
+                position = int(entry.get("position", number))
             if position in rows and rows[position].key != row.key:
                 raise ValueError("another row has its position")
         except (ValueError, TypeError, OverflowError) as error:
@@ -127,6 +140,6 @@ def _checked(row: Row) -> Row:
     if row.status not in _STATUSES:
         raise ValueError(f"unknown status {row.status!r}")
     for time_ns in (row.median_ns, row.mean_ns):
-        if time_ns is not None and not (has_time(row.status) and 0 <= time_ns < float("inf")):
+        if time_ns is not None and not (has_time(row.status) and 0 <= time_ns < math.inf):
             raise ValueError(f"a time of {time_ns} ns with the status {row.status}")
     return row
