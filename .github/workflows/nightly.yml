@@ -50,17 +50,17 @@ jobs:
       BASE: ${{ inputs.base }}
       OPTIONS: ${{ vars.NIGHTLY_OPTIONS }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           fetch-depth: 0 # the last night's commit, and the results branch
           persist-credentials: false
-      - run: scripts/nightly-branch.sh restore "$RESULTS" commits
+      - run: scripts/nightly-branch.sh restore "$RESULTS" commits regressions
       - run: make nightly-shard
         env:
           # Outside the checkout, so that torch and Triton stay the same from night to night.
           VENV: ${{ runner.tool_cache }}/kbench-${{ matrix.backend }}
       - if: always()
-        uses: actions/upload-artifact@v7
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: shard-${{ matrix.backend }}-${{ matrix.shard }}
           path: ${{ env.NIGHTLY_WORK }}
@@ -83,11 +83,12 @@ jobs:
       BACKEND: ${{ matrix.backend }}
       HISTORY_OPTIONS: ${{ vars.NIGHTLY_HISTORY_OPTIONS }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           fetch-depth: 0
-      - uses: ./.github/actions/setup
-      - uses: actions/download-artifact@v8
+          persist-credentials: false
+      - run: .ci/setup-without-a-gpu
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: shard-${{ matrix.backend }}-*
           path: ${{ env.NIGHTLY_WORK }}
@@ -96,5 +97,10 @@ jobs:
       - run: make nightly-record
       - if: ${{ !cancelled() }}
         run: scripts/nightly-branch.sh save "$RESULTS" "$BACKEND $NIGHT"
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.helper
+          GIT_CONFIG_VALUE_0: "!gh auth git-credential"
       - if: ${{ !cancelled() }}
         run: head -c 1000000 "$RESULTS/summaries/$BACKEND/$NIGHT.md" >> "$GITHUB_STEP_SUMMARY"

@@ -10,11 +10,11 @@ from tests import warm
 from tests.compare.repository import Repo
 from tests.support import ROOT, need_program
 
-# It runs a script, which then takes the first argument for its Python.
+# It runs kbench, which then takes the first argument for its Python.
 AS_ANOTHER_PYTHON = """
 import runpy, sys
-_, sys.executable, *sys.argv = sys.argv
-runpy.run_path(sys.argv[0], run_name="__main__")
+sys.executable = sys.argv.pop(1)
+runpy.run_module("kbench", run_name="__main__")
 """
 
 
@@ -35,6 +35,19 @@ def kernel(seconds=0, factor=2):
     return f"import time\ndef run(x):\n    time.sleep({seconds})\n    return x * {factor}\n"
 
 
+RESULTS = "kbench-runs/nightly"
+WORK = "kbench-runs/nightly-work"
+
+
+def summary(repo, night, backend="cpu"):
+    return (repo.root / RESULTS / "summaries" / backend / f"{night}.md").read_text()
+
+
+def baselines(repo):
+    files = (repo.root / RESULTS / "commits").glob("*/*")
+    return {file.name: file.read_text().strip() for file in files}
+
+
 def new_project(folder, **kernel_options):
     repo = Repo(folder)
     repo.commit(
@@ -49,14 +62,17 @@ def new_project(folder, **kernel_options):
 
 
 def write_warm_python(folder):
-    """Write a `python` whose scripts get a warm command for `sys.executable -m kbench`."""
-    command = shlex.quote(str(warm.write_command(folder)))
-    python = shlex.join([sys.executable, "-P", "-c", AS_ANOTHER_PYTHON])
-    (script := folder / "python").write_text(
-        f'#!/bin/sh\n[ "$1 $2" = "-m kbench" ] && shift 2 && exec {command} "$@"\n'
-        f'exec {python} "$0" "$@"\n'
-    )
-    script.chmod(0o755)
+    """Write a `kbench`, and a `python` for `-m kbench`, whose nights start warm commands."""
+    (folder / "warm").mkdir(parents=True)
+    command = shlex.quote(str(warm.write_command(folder / "warm")))
+    real = shlex.join([sys.executable, "-P", "-c", AS_ANOTHER_PYTHON, str(folder / "python")])
+    scripts = {
+        "kbench": f'[ "$1" = nightly ] && exec {real} "$@"\nexec {command} "$@"',
+        "python": f'[ "$1" = -P ] && shift\nshift 2\nexec {shlex.quote(str(folder))}/kbench "$@"',
+    }
+    for name, text in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        (folder / name).chmod(0o755)
 
 
 def make(repo, target, cold=False, **variables):

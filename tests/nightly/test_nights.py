@@ -2,20 +2,18 @@ import json
 import shutil
 
 from tests.compare.nightly import store_times
-from tests.nightly.project import branch, clone, kernel, make, new_project
+from tests.nightly.project import (
+    RESULTS,
+    WORK,
+    baselines,
+    branch,
+    clone,
+    kernel,
+    make,
+    new_project,
+    summary,
+)
 from tests.support import kbench
-
-RESULTS = "kbench-runs/nightly"
-WORK = "kbench-runs/nightly-work"
-
-
-def summary(repo, night, backend="cpu"):
-    return (repo.root / RESULTS / "summaries" / backend / f"{night}.md").read_text()
-
-
-def baselines(repo):
-    files = (repo.root / RESULTS / "commits").glob("*/*")
-    return {file.name: file.read_text().strip() for file in files}
 
 
 def test_the_second_night_catches_a_planted_regression(tmp_path):
@@ -49,9 +47,10 @@ def test_the_second_night_catches_a_planted_regression(tmp_path):
     text = summary(recorder, "night-2")
     assert "night-2 on cpu: failed" in text
     assert f"Shard 1/1: A kernel is slower than at {good[:10]}" in text
-    assert "stands regressed" in text
+    assert f"A regression came with {slow[:10]}" in text
     assert baselines(recorder) == {"night-1": good, "night-2": slow}
     history = json.loads(kbench("history", results / "runs/cpu", "--json").stdout)
+    assert history["runs"] == 2
     assert [len(series["points"]) for series in history["results"]] == [2] * 4
 
     assert branch(recorder, "save", RESULTS, "night 2").returncode == 0

@@ -4,15 +4,25 @@ import subprocess
 import pytest
 import yaml
 
-from tests.support import ROOT, need_program
+from tests.compare.repository import Repo
+from tests.support import ROOT, kbench, need_program
 
 WORKFLOWS = sorted((ROOT / ".github" / "workflows").glob("*.yml"))
 
 
-def test_workflows_pass_actionlint():
-    command = [need_program("actionlint"), f"-shellcheck={need_program('shellcheck')}", *WORKFLOWS]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.mark.parametrize("whose", ["ours", "a user's"])
+def test_workflows_pass_actionlint_and_zizmor(whose, tmp_path):
+    root = ROOT if whose == "ours" else Repo(tmp_path).root
+    if root != ROOT:
+        assert kbench("new", "--ci", "github", cwd=root).returncode == 0
+    files = list(root.glob(".github/workflows/*.yml"))
+    assert len(files) == 2
+    for linter in (
+        [need_program("actionlint"), f"-shellcheck={need_program('shellcheck')}"],
+        [need_program("zizmor"), "--offline", "--strict-collection"],
+    ):
+        done = subprocess.run([*linter, *files], cwd=root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_scripts_pass_shellcheck():

@@ -20,13 +20,14 @@ _COMMANDS = {
     "compare": ("compare", "Compare two git revisions, or two stored runs."),
     "compile": ("compile", "Show the compiler's report for a target. Needs no GPU."),
     "tune": ("tune", "Search each candidate's tunableSpace."),
+    "nightly": ("nightly", "Run one night: time, compare with the last night, and record."),
     "history": ("history", "Find steps and drift in a folder of stored runs."),
     "report": ("report", "Show stored runs as a table, Markdown, CSV or HTML."),
     "export": ("export", "Write stored runs as a kernelindex submission bundle."),
     "import": ("import_", "Turn another tool's results into a stored run."),
     "validate": ("validate", "Check case files, records, bundles or stored runs."),
     "list": ("list", "Show the expanded cases and the memory that they need."),
-    "new": ("new", "Write a working case file and kernel file to start from."),
+    "new": ("new", "Write a working op to start from, or workflows for CI."),
     "doctor": ("doctor", "Show devices and versions, and how to get what is missing."),
 }
 _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EPIPE)

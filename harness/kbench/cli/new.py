@@ -8,6 +8,7 @@ from string import Template
 
 import click
 
+from kbench.cli.workflows import github_workflows
 from kbench.errors import InputError
 from kbench.spec.nodes import resolve
 
@@ -57,23 +58,39 @@ def fused(x, y, alpha):
 
 
 @click.command("new")
-@click.argument("op")
-def command(op: str) -> None:
+@click.argument("op", required=False)
+@click.option(
+    "--ci",
+    type=click.Choice(["github"]),
+    help="Write a nightly and a pull-request workflow for this repository.",
+)
+def command(op: str | None, ci: str | None) -> None:
     """Write OP.yaml and OP.py, a working op to start from, in the current folder.
 
-    Nothing is ever overwritten.
+    With --ci, OP may be left out. Nothing is ever overwritten.
     """
+    if op is None and not ci:
+        raise click.UsageError("name an op, as in `kbench new my_op`, or give --ci github")
+    starter = {} if op is None else _starter(op)
+    workflows = github_workflows() if ci else {}
+    _create(starter | workflows)
+    if starter:
+        cases, source = starter
+        click.echo(f"wrote {cases} and {source}; try: kbench run {cases}")
+    if workflows:
+        click.echo(f"wrote {' and '.join(map(str, workflows))}")
+        click.echo("Their first lines say how to set up the runners, and keep forks off them.")
+
+
+def _starter(op: str) -> dict[Path, str]:
     if not _NAME.fullmatch(op):
         raise InputError(f"{op!r} cannot name an op: use up to 100 letters, digits, `_` and `-`")
     cases, source = f"{op}.yaml", f"{op}_kernel.py" if _hides_a_module(op) else f"{op}.py"
     spelt = op if resolve(op) == op else f'"{op}"'
-    _create(
-        {
-            Path(cases): _CASES.substitute(op=spelt, source=source),
-            Path(source): _KERNELS.substitute(op=op),
-        }
-    )
-    click.echo(f"wrote {cases} and {source}; try: kbench run {cases}")
+    return {
+        Path(cases): _CASES.substitute(op=spelt, source=source),
+        Path(source): _KERNELS.substitute(op=op),
+    }
 
 
 def _hides_a_module(name: str) -> bool:
@@ -87,10 +104,12 @@ def _hides_a_module(name: str) -> bool:
 def _create(files: dict[Path, str]) -> None:
     """Create all of the files, or none of them."""
     if taken := [str(path) for path in files if os.path.lexists(path)]:
-        raise InputError(f"will not overwrite {' or '.join(taken)}; choose another name")
+        fix = "move it away first" if taken[-1].endswith(".yml") else "choose another name"
+        raise InputError(f"will not overwrite {' or '.join(taken)}; {fix}")
     created = []
     try:
         for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("x", encoding="utf-8") as file:
                 created.append(path)
                 file.write(text)
