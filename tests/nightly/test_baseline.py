@@ -176,3 +176,18 @@ def test_recording_can_stop_at_any_rename_and_lose_nothing(tmp_path, monkeypatch
         assert load(results / "runs/cpu/night-1").complete
         assert len(list((nights.repo.root / WORK).glob("cpu/night-1/*/run/run.json"))) == 2
     assert fatal >= 7
+
+
+def test_a_baseline_that_history_lost_fails_one_night_only(nights):
+    nights.repo.write({f"{RESULTS}/commits/cpu/night-1": "1" * 40})
+    assert nights.run("night-2").exit_code == 3
+    assert "1111111111 is not in this clone" in summary(nights.repo, "night-2")
+    assert nights.run("night-3").exit_code == 0
+    assert "The commit is the last night's" in summary(nights.repo, "night-3")
+
+
+def test_a_commit_that_breaks_a_case_file_gets_a_red_night(nights, monkeypatch):
+    nights.repo.commit({"cases/double.yaml": "cases: ["})
+    monkeypatch.setattr(commands, "run_aloud", lambda *_: commands.Finished(2, "bad <yaml>"))
+    assert nights.run("night-1").exit_code == 2
+    assert "kbench run exited 2: bad &lt;yaml&gt;" in summary(nights.repo, "night-1")

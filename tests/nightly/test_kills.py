@@ -1,9 +1,11 @@
 """Real signals to a real night."""
 
+import contextlib
 import signal
 
 import psutil
 
+from kbench.drive.nightly.night import Night
 from kbench.store.reader import load
 from tests.faults.processes import is_gone, started, wait_until
 from tests.nightly.project import RESULTS, WORK, baselines, case_file, new_project
@@ -21,7 +23,9 @@ def run(x):
 def test_a_killed_night_keeps_its_rows_and_a_repeat_finishes_it(tmp_path):
     repo, hold = new_project(tmp_path / "repo"), tmp_path / "hold"
     files = {"cases/kernel.py": HANGS.format(hold=str(hold))}
-    commit = repo.commit(files | {"cases/double.yaml": case_file("double", [8, 16])})
+    # The first file's rows are finished before the second's begin.
+    files |= {f"cases/{op}.yaml": case_file(op, [n]) for op, n in (("double", 8), ("twice", 16))}
+    commit = repo.commit(files)
     words = ["nightly", "cases", "--backend=cpu", "--protocol=hot", "--budget=0.02", "--night=n1"]
     for number in (signal.SIGKILL, signal.SIGINT):
         hold.write_text("")
@@ -37,7 +41,11 @@ def test_a_killed_night_keeps_its_rows_and_a_repeat_finishes_it(tmp_path):
     assert kept
 
     hold.unlink()
-    with started(*words, cwd=repo.root) as night:
+    with contextlib.ExitStack() as stack:
+        other = Night("cpu", "n0", repo.root / RESULTS, repo.root / WORK)
+        with other.results_lock():
+            night = stack.enter_context(started(*words, cwd=repo.root))
+            assert night.stderr.readline() == "waiting for another night on cpu\n"
         _, errors = night.communicate()
     assert night.returncode == 0, errors
     rows = {row.key: row.samples_digest for row in load(repo.root / RESULTS / "runs").results}

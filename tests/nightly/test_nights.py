@@ -92,14 +92,16 @@ def test_a_missing_gpu_fails_the_night(tmp_path):
     assert baselines(repo) == {}
 
 
-def test_a_baseline_that_history_lost_fails_one_night_only(tmp_path):
-    repo = new_project(tmp_path, seconds=0.001)
-    repo.write({f"{RESULTS}/commits/cpu/night-1": "1" * 40})
-    assert make(repo, "nightly", NIGHT="night-2").returncode != 0
-    assert "1111111111 is not in this clone" in summary(repo, "night-2")
-    done = make(repo, "nightly-shard", NIGHT="night-3")
-    assert done.returncode == 0, done.stderr
-    assert "The commit is the last night's" in done.stderr
+def test_a_slowdown_that_only_the_history_shows_fails_the_night(tmp_path):
+    repo = new_project(tmp_path)
+    for night in range(3):
+        store_times(repo.root / RESULTS / f"runs/cpu/night-{night}/shard-1", {"vec": 1e4}, night)
+    shard = repo.root / WORK / "cpu/night-3/shard-1"
+    store_times(shard / "run", {"vec": 1e6}, 3, code="def reference(x):\n    return +x\n")
+    (shard / "status.json").write_text('{"commit": "abc", "covered": true}')
+    assert make(repo, "nightly-record", NIGHT="night-3").returncode != 0
+    assert "stands regressed" in summary(repo, "night-3")
+    assert baselines(repo) == {"night-3": "abc"}
 
 
 def test_the_backend_has_no_default(tmp_path):
