@@ -1,0 +1,5 @@
+import time
+
+
+def hangs(x):
+    time.sleep(60)
