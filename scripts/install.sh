@@ -38,6 +38,11 @@ sys.exit(torch.cuda.device_count() != torch._C._cuda_getDeviceCount())"
     fi
 }
 
+cat >&2 <<EOF
+Installing kbench, torch, the kernels' compilers and the test tools for $python.
+This takes some minutes and a few gigabytes, and prints little. Later commands do not repeat it.
+EOF
+
 # nvidia-smi names the newest CUDA that the driver runs.
 cuda=$(nvidia-smi 2>/dev/null | sed -n 's/.*CUDA \(UMD \)\{0,1\}Version: *\([0-9]*\).*/\2/p' || true)
 if [ -n "$cuda" ] && [ "$cuda" -ge 13 ]; then
@@ -59,5 +64,6 @@ elif [ -e /dev/kfd ]; then
     check_device_count
 else
     echo "No GPU: installing for the CPU"
+    [ -z "${TORCH_INDEX:-}" ] || install torch==2.13.0 --index-url "$TORCH_INDEX"
     install torch==2.13.0 -e ".[$common,triton,compile]"
 fi
