@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 _BENCHMARKS = (
     "harness_cost",
@@ -11,7 +12,7 @@ _BENCHMARKS = (
     "kernel_timer",
     "cpu_kernels",
     "sdpa_resources",
-    "history_speed",
+    "growth",
     "intervals",
     "gpu_series",
     "compare_verdicts",
@@ -26,8 +27,10 @@ def main() -> None:
     missed = []
     for name in _BENCHMARKS:
         print(f"\n## python -m benchmarks.{name}\n", flush=True)
+        began = time.monotonic()
         if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
             missed.append(name)
+        print(f"\nThat took {time.monotonic() - began:.0f} s.", flush=True)
     if missed:
         sys.exit(f"missed a target in: {', '.join(missed)}")
 

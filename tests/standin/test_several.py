@@ -209,3 +209,13 @@ def test_a_list_is_read_as_people_type_it():
     for bad in ("", "0,0", "all", 1.5, [0, "1"], None):
         with pytest.raises(InputError, match="--device"):
             parse_devices(bad)
+
+
+def test_a_night_uses_every_device_and_says_which_has_died(command, state, tmp_path):
+    repo = Repo(tmp_path / "repo")
+    write_op(repo.root, KERNELS, [], SIZES[:2])
+    repo.commit()
+    (state / "dead-1").touch()
+    result = command("nightly", "double.yaml", "--night", "1", devices="1,2,3", cwd=repo.root)
+    assert "- warning: device 1 has died" in result.stdout
+    assert load(repo.root / "kbench-runs/nightly/runs").device_indices == {2, 3}

@@ -158,8 +158,7 @@ def _request(given: Mapping[str, Any], options: Options) -> Request:
     compare_flags += _split("--compare-options", given["compare_options"])
     _parse(compare.command, ["BASE", "HEAD", *compare_flags], "--compare-options")
     words = {each.name: _flags(each.opts[0], given[str(each.name)]) for each in _SHARED}
-    if isinstance(given["device"], tuple):
-        words["device"] = _flags("--device", ",".join(map(str, given["device"])))
+    words["device"] = _flags("--device", ",".join(map(str, options.device)))
     flags = [word for name, own in words.items() if name not in _FILTERS for word in own]
     return Request(
         repository,

@@ -25,6 +25,7 @@ from kbench.model.options import Options
 from kbench.model.outcome import Outcome, as_lost_with_device
 from kbench.text import visible
 
+DEATH_WARNING = "warning: device "
 _MOST_CASES = 8  # A device takes at most this many at once.
 _MEMORY_SLACK = 0.02  # Cards of one model differ by what the driver or a display keeps.
 
@@ -196,4 +197,5 @@ def _require_alike(environments: Sequence[Environment]) -> None:
 
 
 def _say_dead(spawner: Spawner, index: int, why: str) -> None:
-    spawner.progress.say(visible(f"device {index} has died, and the others take its cases: {why}"))
+    line = f"{DEATH_WARNING}{index} has died, and the others take its cases: {why}"
+    spawner.progress.say(visible(line))

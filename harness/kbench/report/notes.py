@@ -122,9 +122,18 @@ def remarks(run: Run) -> list[str]:
         *_drift(run),
         *_host_bound(run),
         *launches.remarks(run),
-        *_missing_shards(run),
-        *_unfinished(run),
+        *missing_rows(run),
     ]
+
+
+def missing_rows(run: Run) -> list[str]:
+    return [*_missing_shards(run), *_unfinished(run)]
+
+
+def conditions(run: Run) -> str:
+    """The protocol and the commit, in one line."""
+    protocol = f"protocol {_protocol(run).partition(':')[0]}" if run.method else ""
+    return "; ".join(filter(None, (protocol, run.commit and f"commit {_commit(run)}")))
 
 
 def totals(run: Run) -> str:

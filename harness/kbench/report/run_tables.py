@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from string import ascii_letters
 from typing import Self
 
+from kbench.model.outcome import DEVICE_LABEL
 from kbench.model.rows import Row, Run
 from kbench.report import cells, notes
 from kbench.report.cells import Field
@@ -84,7 +85,7 @@ def case_table(rows: Sequence[Row], marks: Marks) -> Table:
         (Column("implementation", right=False), lambda row: row.implementation),
         (Column("status", right=False), marks.status),
         *cells.timing_fields(rows),
-        (Column("device"), lambda row: row.labels.get("device", "")),
+        (Column("device"), lambda row: row.labels.get(DEVICE_LABEL, "")),
         (Column("warnings", right=False), lambda row: ", ".join(row.warnings)),
     ]
     return table_of(rows, fields)

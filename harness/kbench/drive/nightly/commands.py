@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+from kbench.drive.devices import DEATH_WARNING
+
 _PR_SET_PDEATHSIG = 1
 _CLEAN_UP_S = 30
 
@@ -21,6 +23,7 @@ class Finished:
     code: int
     error: str
     output: str = ""
+    deaths: tuple[str, ...] = ()  # Each says that one of several devices has died.
 
 
 def run_aloud(words: Sequence[str], lock: int) -> Finished:
@@ -30,7 +33,8 @@ def run_aloud(words: Sequence[str], lock: int) -> Finished:
         for line in process.stderr or ():
             click.echo(line, err=True, nl=False)
             lines.append(line.rstrip())
-        return Finished(process.wait(), _last_error(lines))
+        deaths = tuple(line for line in lines if line.startswith(DEATH_WARNING))
+        return Finished(process.wait(), _last_error(lines), deaths=deaths)
 
 
 def run_quietly(words: Sequence[str]) -> Finished:

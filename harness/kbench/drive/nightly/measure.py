@@ -13,13 +13,16 @@ from kbench.errors import InputError, MachineError
 from kbench.folders import COMPARISON, INDEX, UNFINISHED
 from kbench.model.comparison import Comparison
 from kbench.model.options import Shard
+from kbench.model.outcome import was_lost_with_device
 from kbench.model.rows import Run
 from kbench.store.comparisons import load_comparison
 from kbench.store.files import explained, write_output
 from kbench.store.git import Repository
 from kbench.store.reader import load
+from kbench.text import at_most
 
 _REQUEST = "request.json"
+_ROWS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -81,11 +84,16 @@ class _ShardJob:
     ) -> commands.Finished:
         words = [command, *self._request.flags, *flags, f"--out={out}"]
         if resume:
-            done = commands.run_aloud([*words, "--resume", "--", *arguments], self._lock)
+            done = self._aloud([*words, "--resume", "--", *arguments])
             if done.code != InputError.exit_code:  # That is how it refuses to resume.
                 return done
         _set_aside(out)
-        return commands.run_aloud([*words, "--", *arguments], self._lock)
+        return self._aloud([*words, "--", *arguments])
+
+    def _aloud(self, words: Sequence[str]) -> commands.Finished:
+        done = commands.run_aloud(words, self._lock)
+        self._status.notes += done.deaths
+        return done
 
     def _run(self) -> Run | None:
         out, flags = self._folder / "run", [*self._request.run_flags, *self._share]
@@ -95,8 +103,12 @@ class _ShardJob:
         if run is None or not run.complete:
             self._command_failed("run", done)
             return None
-        if done.code:
-            self._status.fail(1, "A kernel failed.")
+        if names := [
+            " ".join(r.key) for r in run.results if r.failed and not was_lost_with_device(r.reason)
+        ]:
+            self._status.fail(1, f"A kernel failed. See {'; '.join(at_most(names, _ROWS_SHOWN))}.")
+        elif done.code:
+            self._status.fail(3, "A row was lost with its device.")
         return run
 
     def _command_failed(self, command: str, done: commands.Finished) -> None:

@@ -48,7 +48,7 @@ def failed(rows: Sequence[Row], where: str = "") -> list[Failed]:
     for (op, _, status), own in kinds.items():
         reasons: dict[str, list[str]] = defaultdict(list)
         for row in (row for row in own if row.key not in echoes):
-            device = f" on device {row.labels['device']}" if "device" in row.labels else ""
+            device = "" if row.device_index is None else f" on device {row.device_index}"
             reasons[row.reason or ""].append(f"{row.case}{device}")
         names = ", ".join(dict.fromkeys(row.implementation for row in own))
         cases = count(len({row.case for row in own}), "case")
