@@ -2,7 +2,7 @@
 # Runs the array of docs/several-gpus.md on a one-node Slurm of its own, on the CPU, and interrupts
 # two of its tasks. It needs kbench on PATH, and Debian's slurm-wlm and munge.
 set -euo pipefail
-page=${1:-$(dirname "$0")/../docs/several-gpus.md}
+page=$(dirname "$0")/../docs/several-gpus.md
 PATH=$PATH:/usr/sbin
 
 fail() {
@@ -137,7 +137,7 @@ interrupt_one
 wait "$submitted" || fail "sbatch --wait exited $?: $(tail -n 2 slurm-*.out)"
 [ "$(cat job)" = "$job" ] || fail "sbatch named job $(cat job), not $job"
 
-kbench report "kbench-runs/$job" | tee report.txt
+kbench report "kbench-runs/$job" > report.txt
 grep -q '^16 passed\.$' report.txt || fail "the report does not have 16 rows that passed"
 kbench validate "kbench-runs/$job"
 sha256sum --check --quiet stored-before

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -144,4 +145,19 @@ def test_a_full_disk_is_a_clear_error_and_earlier_files_stay_whole(folder):
     assert result.returncode == 3
     assert "the disk is full" in result.stderr
     assert "Traceback" not in result.stderr
+    assert len(assert_resumes(folder)) == 2
+
+
+def test_a_scheduler_that_signals_the_workers_first_costs_no_row(folder):
+    with started(*RUN, cwd=folder) as process:
+        wait_until((folder / "paused").exists)
+        (zygote,) = psutil.Process(process.pid).children()
+        workers = zygote.children()
+        for worker in workers:
+            worker.terminate()
+        wait_until(lambda: all(is_gone(worker.pid) for worker in workers))
+        time.sleep(0.3)
+        process.terminate()
+        process.communicate()
+    (folder / "pause").unlink()
     assert len(assert_resumes(folder)) == 2

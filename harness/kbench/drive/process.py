@@ -29,6 +29,7 @@ from kbench.model.outcome import Failure, Outcome, Status, is_failure
 _POLL_S = 0.25
 _EXIT_S = 120.0  # A profiler or a sanitizer gets this long to write its results.
 _KILL_S = 60.0
+_OWN_SIGNAL_S = 2.0
 _LOG_BYTES = 4096
 _LOG_LIMIT_BYTES = 64 << 20
 _RESERVE_BYTES = 256 << 20
@@ -267,6 +268,9 @@ class _WorkerProcess:
         code = self.close()
         if code == -signal.SIGKILL and _oom_kills() > self._oom_kills:
             return self._abort("resource_exceeded", "killed for running out of memory")
+        if -code in (signal.SIGTERM, signal.SIGKILL):
+            # A scheduler ends a job by signalling each process. If ours follows, no row has failed.
+            time.sleep(_OWN_SIGNAL_S)
         if code < 0:
             name = next((known.name for known in signal.Signals if known == -code), str(-code))
             return self._abort("runtime_error", f"the process crashed with {name}")
