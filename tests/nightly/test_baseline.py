@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from kbench.cli.nightly import command
 from kbench.drive.nightly import commands
+from kbench.errors import InputError
 from kbench.model.comparison import ComparedRow, Comparison, Revision
 from kbench.model.rows import Row, Source
 from kbench.store.comparisons import save_comparison
@@ -191,3 +192,12 @@ def test_a_commit_that_breaks_a_case_file_gets_a_red_night(nights, monkeypatch):
     monkeypatch.setattr(commands, "run_aloud", lambda *_: commands.Finished(2, "bad <yaml>"))
     assert nights.run("night-1").exit_code == 2
     assert "kbench run exited 2: bad &lt;yaml&gt;" in summary(nights.repo, "night-1")
+
+
+def test_recording_fewer_shards_than_were_planned_moves_no_baseline(nights):
+    assert nights.run("night-1", "--shard=1/2").exit_code == 0
+    with pytest.raises(InputError, match="measured with --shards 2, not 1"):
+        nights.run("night-1", "--record", "--shards=1")
+    done = nights.run("night-1", "--record")
+    assert (done.exit_code, baselines(nights.repo)) == (3, {})
+    assert "Shard 2/2: It did not finish." in done.output

@@ -124,3 +124,10 @@ def test_a_nightlys_folder_answers_for_its_latest_night(tmp_path):
     assert "1 earlier comparison" in found["history"] and "compile_error" in found["history"]
     text = kbench("report", tmp_path, "--format", "markdown").stdout.replace("\\", "")
     assert text.index("reference: timeout") < text.index("reference: compile_error")
+
+
+def test_a_later_run_of_some_rows_hides_no_other_failure(tmp_path):
+    store_times(tmp_path / "runs/all", {"fine": 10_000, "hung": Outcome("timeout")})
+    later = store_times(tmp_path / "runs/some", {"fine": 10_000}) / "run.json"
+    later.write_text(later.read_text().replace("T00:00:00", "T01:00:00"))
+    assert "timeout, on 1 case" in parts(tmp_path / "runs")["failed"]

@@ -7,18 +7,26 @@ from pathlib import Path
 from tests.standin.device import StandIn
 
 
+def _tombstone(card):
+    return Path(os.environ["STANDINS"], f"dead-{card.uuid[-1]}")
+
+
 class StandIns(StandIn):
     @classmethod
     def find(cls):
         (info,) = super().find()
         info = replace(info, memory_bytes=8 << 30)
         four = [replace(info, uuid=f"card-{n}", memory_bytes=(8 << 30) - n) for n in range(4)]
-        return [*four, replace(info, product="older stand-in"), four[0]]
+        cards = [*four, replace(info, product="older stand-in"), four[0]]
+        if Path(os.environ["STANDINS"], "renumbers").exists():
+            return [card for card in four if not _tombstone(card).exists()]
+        return cards
 
     def __init__(self, index, info):
         super().__init__(index, info)
-        os.environ["STANDIN_INDEX"] = str(index)
-        self._dead = Path(os.environ["STANDINS"], f"dead-{index}")
+        card = self.find()[index]
+        os.environ["STANDIN_INDEX"] = card.uuid[-1]
+        self._dead = _tombstone(card)
         self.synchronize()
 
     def synchronize(self):

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from collections import defaultdict
+from functools import partial
 
 import psutil
 import pytest
@@ -23,7 +24,8 @@ def _at(name, x):
     index = os.environ["STANDIN_INDEX"]
     (STATE / f"ran-{len(x)}-{index}").touch()
     if (bomb := STATE / f"kill-{name}-{len(x)}").exists():
-        bomb.unlink()
+        if bomb.read_text() != "always":
+            bomb.unlink()
         (STATE / f"dead-{index}").touch()
         raise RuntimeError("unspecified launch failure")
 
@@ -148,8 +150,20 @@ def test_when_all_have_died_the_run_can_be_resumed(command, state, tmp_path):
     kept = load(tmp_path / "out")
     assert not kept.complete
     assert {row.case for row in kept.results} >= {"n100", "n101"}
-    resumed = command(*run, "--resume", code=kept.exit_code)
+    resumed = command(*run, "--resume", devices="2,3", code=kept.exit_code)
     assert len(rows(resumed)) == 8
+    assert kbench("validate", tmp_path / "out").returncode == 0
+
+
+def test_a_reference_that_kills_devices_is_given_up_after_two(command, state, tmp_path):
+    (state / "kill-reference-100").write_text("always")
+    (state / "renumbers").touch()
+    file = write_op(tmp_path, KERNELS, ["good", "last"], SIZES[:4])
+    found = rows(command("check", file, devices="0,1,2", code=1))
+    assert [row["status"] for row in found] == 3 * ["runtime_error"] + 9 * ["checked"]
+    assert len(list(state.glob("dead-*"))) == 2
+    for row in found[3:]:
+        assert (state / f"ran-{row['case'][1:]}-{row['device_index']}").exists()
 
 
 def test_compare_shares_the_cases_and_a_lost_row_accuses_no_commit(command, state, tmp_path):
@@ -211,11 +225,17 @@ def test_a_list_is_read_as_people_type_it():
             parse_devices(bad)
 
 
-def test_a_night_uses_every_device_and_says_which_has_died(command, state, tmp_path):
+def test_a_night_uses_every_device_and_blames_no_kernel_for_a_dead_one(command, state, tmp_path):
     repo = Repo(tmp_path / "repo")
     write_op(repo.root, KERNELS, [], SIZES[:2])
     repo.commit()
-    (state / "dead-1").touch()
-    result = command("nightly", "double.yaml", "--night", "1", devices="1,2,3", cwd=repo.root)
-    assert "- warning: device 1 has died" in result.stdout
-    assert load(repo.root / "kbench-runs/nightly/runs").device_indices == {2, 3}
+    night = partial(command, "nightly", "double.yaml", devices="1,2", cwd=repo.root)
+    night("--night", "1")
+    (state / "kill-reference-100").touch()
+    verdict = night("--night", "2", "--history-threshold", "900", code=3).stdout
+    assert "A row was lost with its device." in verdict
+    assert " has died" in verdict
+    runs = repo.root / "kbench-runs/nightly/runs/standins"
+    assert load(runs / "1").device_indices == {1, 2}
+    stored = rows(kbench("compare", "--runs", runs / "1", runs / "2", "--json"))
+    assert [row["verdict"] for row in stored if row["case"] == "n100"] == ["incomparable"]

@@ -21,6 +21,7 @@ from kbench.analysis.verdicts import (
 from kbench.errors import InputError
 from kbench.model.archive import ROWS_ONLY, Archive
 from kbench.model.history import History, Point, Series, Shift, State
+from kbench.model.outcome import was_lost_with_device
 from kbench.model.rows import Run, group_shards
 from kbench.stats.changepoints import LEVEL_RUNS
 from kbench.text import count
@@ -170,7 +171,7 @@ def _as_of_tonight(series: Series, tonight: set[int], baseline: int) -> Series:
 def _without_a_time(series: Series, baseline: int) -> Series:
     row = series.points[-1].row
     right = [point for point in series.points if is_right(point.row)]
-    if right and right[-1].night >= baseline:
+    if right and right[-1].night >= baseline and not was_lost_with_device(row.reason):
         reason = f"last right at {right[-1].name}; now {status_text(row)}"
         return replace(series, state="broken", reason=reason)
     return replace(series, state="failing" if row.failed else "ended", reason=status_text(row))

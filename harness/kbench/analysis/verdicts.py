@@ -6,7 +6,7 @@ from typing import Any
 
 from kbench.analysis.launches import changed_launches
 from kbench.model.comparison import Verdict
-from kbench.model.outcome import KernelReport
+from kbench.model.outcome import KernelReport, was_lost_with_device
 from kbench.model.rows import Row, Run
 from kbench.text import size
 
@@ -18,6 +18,8 @@ def from_statuses(base: Row | None, head: Row | None) -> tuple[Verdict, str | No
     """The verdict and its reason, or None where both sides passed and the times must decide."""
     if head is None:
         return "removed", None
+    if lost := next((s for s in (head, base) if s and was_lost_with_device(s.reason)), None):
+        return "incomparable", status_text(lost)
     if head.failed:
         if base is not None and base.failed:
             return "incomparable", f"fails on both sides: {status_text(head)}"

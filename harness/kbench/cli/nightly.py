@@ -87,8 +87,11 @@ def command(**given: Any) -> None:
     request = None if given["record"] else _request(given, options)
     if request and judging.baseline and not options.shard:
         _check_baseline(night, judging.baseline, request.repository)
+    measured = night.shard_count() if given["record"] else None
+    shards = given["shards"] or measured or 1
+    if measured and shards != measured:
+        raise InputError(f"night {night.name} was measured with --shards {measured}, not {shards}")
     night.hide_from_git()
-    shards = given["shards"] or 1
     with _advice_when_cut_short(night):
         if request and options.shard:
             status = _measure(night, request, options.shard)

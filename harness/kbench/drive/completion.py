@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from kbench.drive.devices import Devices
+from kbench.drive.losses import Losses, running
 from kbench.drive.machine import Machine
 from kbench.drive.process import RestartingWorker, Spawner
 from kbench.drive.progress import Progress
@@ -24,7 +25,7 @@ def complete_cases(
     def work(machine: Machine, shares: Iterator[list[Case]]) -> None:
         with worker_on(machine) as worker:
             for case in itertools.chain.from_iterable(shares):
-                done[id(case)] = _completed(worker, case, progress)
+                done[id(case)] = _completed(worker, case, progress, devices.lost)
 
     devices.share_out(cases, work, lambda case: id(case) in done)
     return [done[id(case)] for case in cases]
@@ -43,10 +44,11 @@ def outline_problems(cases: Sequence[Case]) -> tuple[list[Case], list[str]]:
     return outlined, warnings
 
 
-def _completed(worker: RestartingWorker, case: Case, progress: Progress) -> Case:
+def _completed(worker: RestartingWorker, case: Case, progress: Progress, lost: Losses) -> Case:
     assert case.pending
     progress.starting(f"reading {case.name}")
-    result: Case | Outcome = worker.attempt("complete", case)
+    with running(case):
+        result: Case | Outcome = lost.of(case) or worker.attempt("complete", case)
     if isinstance(result, Case):
         return result
     failed = as_reference_outcome(result)

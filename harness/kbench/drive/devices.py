@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import fields, replace
 
+from kbench.drive.losses import DeviceDied, Losses
 from kbench.drive.machine import (
-    DeviceDied,
     Machine,
     ask,
     lock_name,
@@ -19,15 +19,14 @@ from kbench.drive.machine import (
 )
 from kbench.drive.process import Spawner
 from kbench.errors import InputError, MachineError
-from kbench.model.case import Case
-from kbench.model.environment import Environment
+from kbench.model.case import REFERENCE, Case
+from kbench.model.environment import Environment, is_same_memory
 from kbench.model.options import Options
-from kbench.model.outcome import Outcome, as_lost_with_device
+from kbench.model.outcome import as_lost_with_device
 from kbench.text import visible
 
 DEATH_WARNING = "warning: device "
 _MOST_CASES = 8  # A device takes at most this many at once.
-_MEMORY_SLACK = 0.02  # Cards of one model differ by what the driver or a display keeps.
 
 Work = Callable[[Machine, Iterator[list[Case]]], None]
 
@@ -36,7 +35,7 @@ class Devices:
     def __init__(self, machines: Sequence[Machine]) -> None:
         self.living = list(machines)
         self.storing = threading.Lock()  # A thread holds this while it stores or shows results.
-        self.lost: dict[tuple[str, str, str], Outcome] = {}  # A device died in each of these rows.
+        self.lost = Losses()
 
     @property
     def first(self) -> Machine:
@@ -94,9 +93,10 @@ class Devices:
             return work(machine, shares)
         except DeviceDied as death:
             why = death.why
-            if death.row:
-                lost = as_lost_with_device(death.outcome, index, why)
-                self.lost[death.row] = machine.labelled(lost)
+            if case := death.case:
+                lost = machine.labelled(as_lost_with_device(death.outcome, index, why))
+                self.lost.add(case, death.implementation, lost)
+                why += f"; it was running {case.name} {death.implementation or REFERENCE}"
         except MachineError:
             if not (why := machine.why_dead()):
                 raise
@@ -186,10 +186,7 @@ def _require_alike(environments: Sequence[Environment]) -> None:
             raise InputError(f"{both} are the same device; name one of them")
         for name in (each.name for each in fields(a.device) if each.name != "uuid"):
             own, other = getattr(a.device, name), getattr(b.device, name)
-            close = (
-                name == "memory_bytes" and own and other and abs(own / other - 1) < _MEMORY_SLACK
-            )
-            if own != other and not close:
+            if not (is_same_memory(own, other) if name == "memory_bytes" else own == other):
                 raise InputError(
                     f"{both} differ in {name}: {own} and {other}. "
                     "One run is of one model, so give each model a run of its own."

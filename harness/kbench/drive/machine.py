@@ -10,11 +10,12 @@ import shlex
 import sys
 import time
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from kbench import __version__
+from kbench.drive.losses import DeviceDied
 from kbench.drive.process import Program, RestartingWorker, Spawner, machine_errors
 from kbench.errors import MachineError
 from kbench.installation import cache_folder
@@ -33,30 +34,14 @@ _DISTURBED_TTL_S = 600  # A busy or throttled device shows ceilings that are too
 _FOLDER = "/tmp"
 
 
-@dataclass(eq=False)
-class DeviceDied(Exception):
-    """After a failure in a worker, one of several devices no longer works in a fresh one."""
-
-    outcome: Outcome
-    why: str
-    row: tuple[str, str, str] | None = None
-
-
-@contextlib.contextmanager
-def in_row(case: Case, implementation: str) -> Iterator[None]:
-    """A device that dies within this costs that row."""
-    try:
-        yield
-    except DeviceDied as death:
-        death.row = case.op, case.name, implementation
-        raise
-
-
 @dataclass(frozen=True)
 class Conditions:
     setup: WorkerSetup
     ceilings: Ceilings | None  # There are none where nothing is timed.
-    one_of_several: bool = field(default=False, kw_only=True)
+
+    @property
+    def one_of_several(self) -> bool:
+        return self.setup.one_of_several
 
     @property
     def environment(self) -> Environment:
@@ -79,10 +64,9 @@ class Machine(Conditions):
 
     def on(self, spawner: Spawner, twin: Environment) -> "Machine":
         """The machine with another device of the same model, as one of several."""
-        setup = replace(
-            self.setup, environment=with_step(twin, self.environment.device.resolution_ns)
-        )
-        return replace(self, setup=setup, spawner=spawner, one_of_several=True)
+        environment = with_step(twin, self.environment.device.resolution_ns)
+        setup = replace(self.setup, environment=environment, one_of_several=True)
+        return replace(self, setup=setup, spawner=spawner)
 
     def for_cases(self, cases: Sequence[Case]) -> "Machine":
         """The machine with the matrix rates that these cases need among its ceilings."""

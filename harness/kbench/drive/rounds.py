@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kbench.drive.machine import in_row
+from kbench.drive.losses import running
 from kbench.drive.pairs import Outcomes, Round, Sides, Testbed, WorkerPair
 from kbench.model.case import Case
 from kbench.model.comparison import Verdict
@@ -78,7 +78,7 @@ class _RoundsSoFar:
 
     def play(self, pair: WorkerPair, *, among_others: bool) -> None:
         began = time.monotonic()
-        with in_row(self.job.case, self.job.name):
+        with running(self.job.case, self.job.name):
             played = pair.run(self.job.case, self.job.oracle, self.job.sides)
         self.spent_s += time.monotonic() - began
         if among_others and any(each and each.status in _CLASHES for each in played.outcomes):
@@ -140,7 +140,7 @@ def _without_a_ratio(testbed: Testbed, job: PairedCase, outcomes: Outcomes) -> P
         crowded = other and other.status == "passed"
         if crowded and outcome and outcome.status in ("skipped", "resource_exceeded"):
             alone = (job.sides[0], None) if side == 0 else (None, job.sides[1])
-            with WorkerPair(testbed, 0) as pair, in_row(job.case, job.name):
+            with WorkerPair(testbed, 0) as pair, running(job.case, job.name):
                 settled[side] = pair.run(job.case, job.oracle, alone).outcomes[side]
     result = PairedResult((settled[0], settled[1]))
     if all(outcome and outcome.status == "passed" for outcome in settled):

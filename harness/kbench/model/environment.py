@@ -7,6 +7,13 @@ from typing import Literal
 from kbench.model.outcome import Ceilings
 from kbench.plugins import DeviceInfo
 
+_MEMORY_SLACK = 0.02
+
+
+def is_same_memory(one: int | None, other: int | None) -> bool:
+    """Cards of one model differ by what the driver or a display keeps."""
+    return abs(one / other - 1) < _MEMORY_SLACK if one and other else one == other
+
 
 @dataclass(frozen=True)
 class Environment:

@@ -107,6 +107,7 @@ class WorkerSetup:
     budget: float | None = None
     timer: str = EVENTS
     why_no_launches: str | None = None  # If this is given, no row's launches are recorded.
+    one_of_several: bool = False  # The command has other devices too, and outlives any that dies.
 
 
 def parse_options(given: Mapping[str, Any], **fixed: Any) -> Options:

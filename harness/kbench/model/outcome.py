@@ -222,8 +222,8 @@ def died_in_the_profiler(outcome: Outcome) -> bool:
 
 def as_lost_with_device(outcome: Outcome, index: int, why: str) -> Outcome:
     reason = (
-        f"{_LOST} during this row, which may be the cause and so was not tried on another\n"
-        f"the row: {outcome.reason}\ndevice {index} afterwards: {why}"
+        f"{_LOST} during this work, which may be the cause and so was not tried again\n"
+        f"the failure: {outcome.reason}\ndevice {index} afterwards: {why}"
     )
     return replace(outcome, status="runtime_error", reason=reason, accuracy=None)
 

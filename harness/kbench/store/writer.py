@@ -13,7 +13,7 @@ from pathlib import Path
 from kbench.errors import InputError, KbenchError
 from kbench.folders import INDEX
 from kbench.model.case import Case, Implementation
-from kbench.model.environment import Environment
+from kbench.model.environment import Environment, is_same_memory
 from kbench.model.options import Shard
 from kbench.model.outcome import Ceilings, Outcome, SourceFile
 from kbench.model.protocols import Method
@@ -155,6 +155,11 @@ class RunWriter:
         stored = index.run
         if index.plan_digest is None:
             raise InputError(f"{self.path} was imported, so there is nothing to resume")
+        now, memory = self._run.environment, stored.environment.device.memory_bytes
+        if is_same_memory(now.device.memory_bytes, memory):  # It may be another card of the model.
+            now = replace(now, device=replace(now.device, memory_bytes=memory))
+            self._run = replace(self._run, environment=now)
+            self._conditions["environment"] = environment_manifest(now)
         same = index.plan_digest == self._plan.digest
         old = self._plan.data if same else read_object(self.path, index.plan_digest)
         before = upgraded_plan(json.loads(old), cases) if index.version == 1 else json.loads(old)

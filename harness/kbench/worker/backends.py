@@ -3,6 +3,7 @@
 import os
 import platform
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 from typing import Any
 
@@ -40,12 +41,19 @@ def choose_each(name: str | None, indices: Sequence[int]) -> list[Environment]:
     return [choose(name, index) for index in indices]
 
 
+def located(environment: Environment) -> Environment:
+    """The device's index as it is now, as a driver may number the cards anew when one is gone."""
+    if (uuid := environment.device.uuid) is None:
+        return environment
+    present = [device.uuid for device in _named(environment.backend)[1]]
+    if uuid not in present:
+        raise MachineError(f"backend {environment.backend} no longer lists it")
+    return replace(environment, index=present.index(uuid))
+
+
 def try_device(environment: Environment) -> None:
     """Raise unless the device is still there, and does a little work."""
-    # A driver may number the other cards anew when one is gone.
-    if choose(environment.backend, environment.index).device.uuid != environment.device.uuid:
-        raise MachineError("another card has its number now")
-    device = open_device(environment)
+    device = open_device(located(environment))
     device.evict()
     device.record()
     device.synchronize()

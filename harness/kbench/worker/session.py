@@ -25,7 +25,7 @@ from kbench.model.outcome import PROFILED_BEFORE, Failure, Outcome, SourceFile, 
 from kbench.model.protocols import KERNELS, protocol_of
 from kbench.plugins import Unavailable
 from kbench.tracing import profiler_lingers
-from kbench.worker.backends import load_language, open_device
+from kbench.worker.backends import load_language, located, open_device
 from kbench.worker.functions import Functions
 from kbench.worker.loader import enter_checkout
 from kbench.worker.problem_sets import namespaces_of
@@ -76,7 +76,9 @@ class Session:
         self._setup = setup
         self._protocol = protocol_of(setup.protocol, setup.timer)
         self._budget = Budget.of(setup.budget)
-        self._device = open_device(setup.environment)
+        self._device = open_device(
+            located(setup.environment) if setup.one_of_several else setup.environment
+        )
         self._functions = Functions(self._device)
         self._detector: PatchDetector | None = None
         self._rows: dict[int, _Row] = {}

@@ -2,15 +2,17 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kbench.drive.compare.pairings import Pairing
+from kbench.drive.losses import Losses, running
 from kbench.drive.machine import Machine
 from kbench.drive.pairs import Testbed, store_oracle
+from kbench.drive.process import RestartingWorker
 from kbench.drive.rounds import PairedCase, PairedResult, run_rounds
-from kbench.model.case import REFERENCE
+from kbench.model.case import REFERENCE, Case
 from kbench.model.memory import stored_bytes
 from kbench.model.outcome import Outcome
 from kbench.stats.sequential import SequentialTest
@@ -27,7 +29,7 @@ class BatchRunner:
     testbed: Testbed
     test: SequentialTest
     oracle_folder: Path
-    lost: Mapping[tuple[str, str, str], Outcome]  # A device died in each of these rows.
+    lost: Losses
 
     def on(self, machine: Machine) -> "BatchRunner":
         folder = self.oracle_folder / str(machine.environment.index)
@@ -35,6 +37,7 @@ class BatchRunner:
 
     def measure(self, pairings: Sequence[Pairing]) -> _Measured:
         for batch in _batches(pairings):
+            self.oracle_folder.mkdir(parents=True)
             results = self._batch(batch)
             yield from (
                 _by_whole_cases(batch, results) if self.testbed.machine.one_of_several else results
@@ -45,13 +48,13 @@ class BatchRunner:
         oracles = [self.oracle_folder / str(number) for number in range(len(batch))]
         with self.testbed.worker(side=1) as worker:
             failures = [
-                store_oracle(worker, rows[0].case, oracle)
+                self._store_oracle(worker, rows[0].case, oracle)
                 for rows, oracle in zip(batch, oracles, strict=True)
             ]
         paired: list[tuple[Pairing, PairedCase]] = []
         for rows, oracle, failure in zip(batch, oracles, failures, strict=True):
             for row in rows:
-                if lost := self.lost.get(row.key):
+                if lost := self.lost.of(row.case, row.name):
                     outcomes = (None, lost) if row.head else (lost, None)
                     yield row, PairedResult(outcomes, verdict="incomparable", reason=lost.reason)
                 elif failure:
@@ -60,6 +63,10 @@ class BatchRunner:
                     paired.append((row, PairedCase(row.case, oracle, (row.base, row.head))))
         for index, result in run_rounds(self.testbed, [case for _, case in paired], self.test):
             yield paired[index][0], result
+
+    def _store_oracle(self, worker: RestartingWorker, case: Case, folder: Path) -> Outcome | None:
+        with running(case):
+            return self.lost.of(case) or store_oracle(worker, case, folder)
 
     def _without_an_oracle(self, row: Pairing, failure: Outcome, folder: Path) -> PairedResult:
         """The reference's row takes the blame, and nothing else can be judged."""

@@ -37,6 +37,15 @@ class Plan:
     notes: tuple[str, ...]
 
 
+def cases_of(pairings: Sequence[Pairing]) -> list[Case]:
+    return list({row.key[:2]: row.case for row in pairings}.values())
+
+
+def rows_of(cases: Sequence[Case], pairings: Sequence[Pairing]) -> list[Pairing]:
+    keys = {(case.op, case.name) for case in cases}
+    return [row for row in pairings if row.key[:2] in keys]
+
+
 def make_plan(
     paths: Sequence[str | Path], selection: Selection, base: Checkout, head: Checkout
 ) -> Plan:

@@ -13,14 +13,14 @@ from kbench.drive.compare.checkouts import build, check_out, link_surroundings, 
 from kbench.drive.compare.differences import Differences
 from kbench.drive.compare.not_run import with_causes
 from kbench.drive.compare.packages import with_own_packages
-from kbench.drive.compare.pairings import Pairing, make_plan
-from kbench.drive.compare.unchanged import UnchangedRows
+from kbench.drive.compare.pairings import Pairing, cases_of, make_plan, rows_of
+from kbench.drive.compare.unchanged import find_unchanged
 from kbench.drive.compare.writer import ComparisonWriter
 from kbench.drive.completion import complete_cases
 from kbench.drive.devices import Devices, open_devices
 from kbench.drive.machine import Machine
 from kbench.drive.pairs import Testbed, allowed_cores
-from kbench.drive.process import Spawner
+from kbench.drive.process import RestartingWorker, Spawner
 from kbench.drive.progress import Progress
 from kbench.errors import InputError
 from kbench.model.case import Case
@@ -67,7 +67,7 @@ def compare_revisions(labels: tuple[str, str], options: Options, progress: Progr
             elif options.changed:
                 progress.say("looking for the rows that changed")
                 pairings = _completed(pairings, devices, testbed, progress)
-                unchanged = UnchangedRows(devices.first, sides, differences).among(pairings)
+                unchanged = find_unchanged(devices, pairings, sides, differences)
                 left_out = tuple(LeftOut(*row.key) for row in unchanged)
             empty = Comparison(
                 base.revision,
@@ -112,14 +112,12 @@ def _completed(
     pairings: Sequence[Pairing], devices: Devices, testbed: Testbed, progress: Progress
 ) -> list[Pairing]:
     """HEAD says what the work is, for both sides."""
-    cases = {row.key[:2]: row.case for row in pairings}
-    done = complete_cases(
-        devices,
-        list(cases.values()),
-        progress,
-        lambda machine: replace(testbed, machine=machine).worker(side=1),
-    )
-    cases = dict(zip(cases, done, strict=True))
+
+    def worker_on(machine: Machine) -> RestartingWorker:
+        return replace(testbed, machine=machine).worker(side=1)
+
+    done = complete_cases(devices, cases_of(pairings), progress, worker_on)
+    cases = {(case.op, case.name): case for case in done}
     return [replace(row, case=cases[row.key[:2]]) for row in pairings]
 
 
@@ -132,19 +130,17 @@ def _measure(
     devices: Devices, runner: BatchRunner, writer: ComparisonWriter, progress: Progress
 ) -> list[ComparedRow]:
     remaining = writer.remaining()
-    cases = {row.key[:2]: row.case for row in remaining}
 
     def work(machine: Machine, shares: Iterator[list[Case]]) -> None:
         own = runner.on(machine)
         for share in shares:
-            keys = {(case.op, case.name) for case in share}
-            for pairing, result in own.measure([row for row in remaining if row.key[:2] in keys]):
+            for pairing, result in own.measure(rows_of(share, remaining)):
                 with devices.storing:
                     writer.add(pairing, result, machine)
 
     try:
         with progress.of(len(remaining)):
-            devices.share_out(list(cases.values()), work, writer.is_finished)
+            devices.share_out(cases_of(remaining), work, writer.is_finished)
         return writer.finish()
     except BaseException:
         with contextlib.suppress(OSError):  # After a hangup there is no terminal to tell.
@@ -170,9 +166,7 @@ def _cpu_cores() -> int | None:
 
 
 def _shard(pairings: Sequence[Pairing], shard: tuple[int, int] | None) -> list[Pairing]:
-    cases = {(row.case.op, row.case.name): row.case for row in pairings}
-    mine = {(case.op, case.name) for case in take_shard(list(cases.values()), shard)}
-    return [row for row in pairings if (row.case.op, row.case.name) in mine]
+    return rows_of(take_shard(cases_of(pairings), shard), pairings)
 
 
 def _scope_notes(shard: tuple[int, int] | None, cores: int | None) -> list[str]:

@@ -5,14 +5,33 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kbench.drive.compare.differences import Differences
-from kbench.drive.compare.pairings import Pairing
+from kbench.drive.compare.pairings import Pairing, cases_of, rows_of
+from kbench.drive.devices import Devices
 from kbench.drive.machine import Machine
 from kbench.drive.process import RestartingWorker
+from kbench.model.case import Case
 from kbench.model.comparison import Checkout, Footprint
 from kbench.model.outcome import Failure, is_failure
 
 # Each changed row costs a fresh worker. After this many in a row, the rest count as changed.
 _CHANGED_IN_A_ROW = 4
+
+
+def find_unchanged(
+    devices: Devices,
+    pairings: Sequence[Pairing],
+    checkouts: tuple[Checkout, Checkout],
+    differences: Differences,
+) -> list[Pairing]:
+    found: set[tuple[str, str, str]] = set()
+
+    def work(machine: Machine, shares: Iterator[list[Case]]) -> None:
+        search = UnchangedRows(machine, checkouts, differences)
+        for share in shares:
+            found.update([row.key for row in search.among(rows_of(share, pairings))])
+
+    devices.share_out(cases_of(pairings), work, is_done=lambda case: False)
+    return [row for row in pairings if row.key in found]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kbench.analysis.verdicts import is_right
 from kbench.drive.nightly import commands
-from kbench.drive.nightly.night import RECORDED, STATUS, Night, Status, unused
+from kbench.drive.nightly.night import RECORDED, REQUEST, STATUS, Night, Status, unused
 from kbench.drive.nightly.regressions import Regression, found_by
 from kbench.errors import InputError, MachineError
 from kbench.folders import COMPARISON, INDEX, UNFINISHED
@@ -21,7 +21,6 @@ from kbench.store.git import Repository
 from kbench.store.reader import load
 from kbench.text import at_most
 
-_REQUEST = "request.json"
 _ROWS_SHOWN = 5
 
 
@@ -49,7 +48,7 @@ def measure(night: Night, request: Request, shard: Shard) -> Status:
 class _ShardJob:
     def __init__(self, night: Night, request: Request, shard: Shard, lock: int) -> None:
         self._night, self._request, self._lock = night, request, lock
-        self._folder = night.shard(shard[0])
+        self._folder, self._shards = night.shard(shard[0]), shard[1]
         self._share = [*request.filters, f"--shard={shard[0]}/{shard[1]}"]
         self._status = Status(commit=request.commit)
         self._comparisons: dict[str, Comparison] = {}
@@ -70,9 +69,11 @@ class _ShardJob:
         return status
 
     def _begin(self, base: str | None) -> None:
-        asked, path = self._request, self._folder / _REQUEST
+        asked, path = self._request, self._folder / REQUEST
         words = [*asked.cases, *asked.flags, *asked.run_flags, *asked.compare_flags, *self._share]
-        text = json.dumps({"commit": asked.commit, "base": base, "arguments": words})
+        text = json.dumps(
+            {"commit": asked.commit, "base": base, "shards": self._shards, "arguments": words}
+        )
         same = path.is_file() and path.read_bytes() == text.encode()
         if not same or (self._folder / RECORDED).exists():
             _set_aside(self._folder)

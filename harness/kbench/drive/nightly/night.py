@@ -6,6 +6,8 @@ The results folder holds KIND/BACKEND/NIGHT, where KIND is one of `KINDS`.
 import contextlib
 import fcntl
 import itertools
+import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +22,7 @@ from kbench.store.git import git
 
 KINDS = ("runs", "comparisons", "summaries", "regressions", "commits")
 STATUS = "status.json"
+REQUEST = "request.json"
 RECORDED = "recorded"  # This file marks a shard whose night was recorded to its end.
 _LOCAL = ".local"
 
@@ -58,6 +61,13 @@ class Night:
 
     def shard(self, index: int) -> Path:
         return self.work / self.backend / self.name / f"shard-{index}"
+
+    def shard_count(self) -> int | None:
+        """How many shards the latest attempt at this night was split into, if that is known."""
+        begun = [p for p in self.shard(1).parent.glob(f"*/{REQUEST}") if "." not in p.parent.name]
+        with contextlib.suppress(OSError, ValueError, LookupError):
+            return int(json.loads(max(begun, key=os.path.getmtime).read_bytes())["shards"])
+        return None
 
     @property
     def local(self) -> Path:

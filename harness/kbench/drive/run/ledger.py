@@ -1,10 +1,11 @@
 """Outcomes on their way to becoming rows. A row waits for its case's reference and baseline."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from kbench.drive.losses import Losses
 from kbench.drive.machine import Conditions
 from kbench.drive.progress import Progress
 from kbench.model.case import REFERENCE, Case, Implementation
@@ -66,7 +67,7 @@ class Ledger:
     progress: Progress
     baseline_name: str
     how_to_repeat: HowToRepeat
-    lost: Mapping[tuple[str, str, str], Outcome] = field(default_factory=dict)
+    lost: Losses = field(default_factory=Losses)
     storing: contextlib.AbstractContextManager[object] = field(
         default_factory=contextlib.nullcontext
     )

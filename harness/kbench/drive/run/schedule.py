@@ -12,7 +12,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kbench.drive.machine import Machine, in_row
+from kbench.drive.losses import running
+from kbench.drive.machine import Machine
 from kbench.drive.process import RestartingWorker
 from kbench.drive.run.ledger import Ledger
 from kbench.drive.run.limits import Limits
@@ -139,7 +140,7 @@ class Schedule:
 
     def _open(self, job: _Job) -> None:
         case, implementation, ledger = job.case, job.implementation, self._ledger
-        if outcome := ledger.lost.get((case.op, case.name, implementation.name)):
+        if outcome := ledger.lost.of(case, implementation.name):
             return self._finish(job, outcome)
         if implementation.name != REFERENCE and (outcome := ledger.without_a_reference(case)):
             return self._finish(job, outcome)
@@ -171,7 +172,7 @@ class Schedule:
         in_company = others > 0 or len(self._batch) > 1
         # The count never falls within a batch, as a driver may still list a worker that has ended.
         self._own_processes = max(self._own_processes, others + 1)
-        with in_row(job.case, job.implementation.name):
+        with running(job.case, job.implementation.name):
             outcome = worker.attempt(method, *arguments)
         if outcome is None:
             job.log = job.log or worker.printed()

@@ -49,7 +49,7 @@ def page(contents: StoredResults, in_full: Callable[[Run], Run] = lambda run: ru
     history = _history(contents.runs, latest)
     template = _templates().get_template("page.html.j2")
     return template.render(
-        failures=_failures(current, latest.comparisons),
+        failures=_failures(current, latest.comparisons) + _left_failing(latest),
         overviews=list(map(overview, current)),
         comparisons=list(map(comparison_view, latest.comparisons)),
         earlier_comparisons=list(map(comparison_view, latest.earlier_comparisons)),
@@ -83,6 +83,16 @@ def _failures(current: Sequence[Run], comparisons: Sequence[Comparison]) -> list
         unseen = [row for row in heads if (row.key, row.status) not in seen]
         found += failed(unseen, ", at the head of a comparison")
     return found
+
+
+def _left_failing(latest: Latest) -> list[Failed]:
+    """A later run of only some rows does not mend the others that failed at the same commit."""
+    commits = {run.commit for run in latest.runs}
+    runs = [*latest.runs, *(run for run in latest.earlier_runs if run.commit in commits)]
+    newest = {row.key: row for run in reversed(runs) for row in run.results}
+    again = {row.key for run in latest.runs for row in run.results}
+    rows = [row for key, row in newest.items() if key not in again]
+    return failed(rows, ", in an earlier run and not run since")
 
 
 def _run_name(run: Run) -> str:

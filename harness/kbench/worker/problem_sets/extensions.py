@@ -21,9 +21,14 @@ def own_build_folder(solution: Path) -> Iterator[None]:
     os.environ[_VARIABLE] = str(folder)
     with (folder / "kbench.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        # A build that was killed leaves torch's own lock behind, and the next would wait for ever.
-        for stale in folder.glob("*/lock"):
-            stale.unlink()
+        # A process that has loaded the solution may be building it, so it holds this to its end.
+        in_use = os.open(folder / "kbench.users", os.O_RDWR | os.O_CREAT, 0o666)
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # A killed build leaves torch's own lock behind, and the next would wait for ever.
+            for stale in folder.glob("*/lock"):
+                stale.unlink()
+        fcntl.flock(in_use, fcntl.LOCK_SH)
         yield
 
 

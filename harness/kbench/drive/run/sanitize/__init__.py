@@ -5,13 +5,14 @@ A row is `checked` only if it passed both. One that is right, but that no tool s
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from kbench.drive.completion import complete_cases
 from kbench.drive.devices import Devices
+from kbench.drive.losses import Losses
 from kbench.drive.machine import Machine, ask
 from kbench.drive.process import RestartingWorker, machine_errors
 from kbench.drive.progress import Progress
@@ -96,11 +97,7 @@ def _batches(cases: Sequence[Case]) -> Iterator[list[Case]]:
 
 
 def _check_batch(
-    machine: Machine,
-    tool: Tool,
-    cases: Sequence[Case],
-    progress: Progress,
-    lost: Mapping[tuple[str, str, str], Outcome],
+    machine: Machine, tool: Tool, cases: Sequence[Case], progress: Progress, lost: Losses
 ) -> Iterator[tuple[Case, Implementation, Outcome]]:
     ordinary = _Outcomes()
     ledger = Ledger(machine, ordinary, _Unfinished(progress), REFERENCE, lambda *_: "", lost)
